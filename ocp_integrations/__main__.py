@@ -1,0 +1,4 @@
+from ocp_integrations.cli import main
+
+if __name__ == "__main__":
+    main()

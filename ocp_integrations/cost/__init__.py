@@ -1,0 +1,1 @@
+"""Provider usage to token streams, and token streams to dollars."""

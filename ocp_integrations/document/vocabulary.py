@@ -1,0 +1,43 @@
+"""The words that the writer and the reader share."""
+
+from typing import Any, Literal, get_args
+
+Json = dict[str, Any]
+
+OCP_VERSION = "0.3"
+PRODUCER_NAME = "ocp-integrations"
+DOCUMENT_SUFFIX = ".ocp.json"
+
+Tier = Literal["verified", "reported", "heuristic", "asserted"]
+TIERS: tuple[Tier, ...] = get_args(Tier)  # strongest first
+
+# How a step, a call or a run stopped. `refused` is a guardrail's tripwire ending the call.
+Ending = Literal["finished", "refused", "failed", "canceled", "paused", "lost"]
+
+EXT = "dev.ocp_integrations."
+
+# run.ext
+ENDING = EXT + "ending"
+ERROR_TYPE = EXT + "error_type"
+CONTINUES = EXT + "continues"
+WAITED_SECONDS = EXT + "waited_seconds"
+SEGMENTS = EXT + "segments"
+FACTS = EXT + "facts"
+
+# attempt.ext
+UNMETERED_REQUESTS = EXT + "unmetered_requests"
+OWN_ROUND = EXT + "own_round"
+TOOLS = EXT + "tools"
+VERTEX_BORROWED = EXT + "vertex_borrowed"
+
+# Only under privacy="full": run.ext and attempt.ext, and signal.ext
+ERROR_MESSAGE = EXT + "error_message"
+FEEDBACK = EXT + "feedback"
+
+# signal.ext, edge.ext, configuration.ext, control.ext and cost.ext
+LATE = EXT + "late"
+RELATION = EXT + "relation"
+INFERRED = EXT + "inferred"
+BUDGET_UNDECLARED = EXT + "budget_undeclared"
+OTHER_TOKENS = EXT + "other_tokens"
+MODEL_TOKENS = "dev.loopmath.model_tokens"

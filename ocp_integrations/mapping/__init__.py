@@ -1,0 +1,1 @@
+"""Facts about a run, and the pure functions that turn them into a document."""

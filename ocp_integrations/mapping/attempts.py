@@ -1,0 +1,107 @@
+"""An attempt as it stands in the document."""
+
+from ocp_integrations.cost.prices import Prices
+from ocp_integrations.document.text import TEXT_LENGTH, WORD_LENGTH, fit, timestamp
+from ocp_integrations.document.vocabulary import (
+    ERROR_MESSAGE,
+    OWN_ROUND,
+    TIERS,
+    UNMETERED_REQUESTS,
+    VERTEX_BORROWED,
+    Json,
+)
+from ocp_integrations.mapping.configuration import Configuration, setting_of
+from ocp_integrations.mapping.declared import Model
+from ocp_integrations.mapping.records import Attempt, Stop
+from ocp_integrations.mapping.spend import main_request, meter_of, model_ref, quoted
+
+_SETTLED: Json = {"result": "settled_unverified"}
+
+
+def place(attempts: list[Attempt], configuration: Configuration) -> None:
+    """Give each attempt the top-level piece that it belongs to. Readers drop spend that has none."""
+    pieces = configuration.pieces
+    nearest = next(iter(pieces))
+    for attempt in attempts:
+        if attempt.enclosing is not None:
+            attempt.vertex = attempt.enclosing.vertex
+        elif attempt.node in pieces:
+            attempt.vertex = nearest = attempt.node
+        elif attempt.checked is not None:
+            is_users_verdict = attempt.checked.call is not attempt.call
+            attempt.vertex = None if is_users_verdict else attempt.checked.vertex
+        else:
+            attempt.vertex = nearest
+            attempt.note(VERTEX_BORROWED, True)
+
+
+def attempt_record(attempt: Attempt, configuration: Configuration, prices: Prices) -> Json:
+    call, stop = attempt.call, attempt.stop
+    record: Json = {
+        "id": attempt.id,
+        "node": attempt.node,
+        "n": attempt.n,
+        "harness": call.plan.harness,
+        "cause": attempt.cause,
+        "round": attempt.own_round,
+        "status": "working",
+        "started_at": timestamp(attempt.started),
+    }
+    if stop is not None and stop.ending != "paused":
+        outcome = _outcome(attempt, stop)
+        record["status"] = outcome["result"]
+        record["ended_at"] = timestamp(max(stop.at, attempt.started))
+        record["outcome"] = outcome
+        if stop.message:
+            attempt.note(ERROR_MESSAGE, stop.message)
+    if attempt.vertex is not None:
+        record["vertex"] = attempt.vertex
+    if call.session:
+        record["session"] = call.session
+    if attempt.enclosing is not None:
+        record["round"] = attempt.round
+        attempt.note(OWN_ROUND, attempt.own_round)
+    if attempt.requests:
+        _add_spend(record, attempt, configuration, prices)
+    if attempt.ext:
+        record["ext"] = attempt.ext
+    return record
+
+
+def _outcome(attempt: Attempt, stop: Stop) -> Json:
+    if stop.ending in ("failed", "canceled", "lost"):
+        outcome = {"result": stop.ending, "evidence": "verified"}
+        if stop.error_type:
+            outcome["reason"] = fit(stop.error_type, TEXT_LENGTH)
+        return outcome
+    if attempt.verdict_tier is not None:
+        return {"result": "done", "evidence": attempt.verdict_tier}
+    if not attempt.judgements or attempt.check or attempt.gate:
+        return _SETTLED
+    refusal = next((each for each in attempt.judgements if not each.passed), None)
+    deciding = refusal or max(reversed(attempt.judgements), key=lambda each: TIERS.index(each.evidence))
+    return {
+        "result": "rejected" if refusal else "done",
+        "evidence": deciding.evidence,
+        "via": deciding.gate.node,
+    }
+
+
+def _add_spend(record: Json, attempt: Attempt, configuration: Configuration, prices: Prices) -> None:
+    requests = quoted(attempt.requests, prices)
+    if not requests:
+        return
+    meter = meter_of(requests)
+    cost = meter.cost()
+    request, quote = main_request(requests, cost)
+    if model := model_ref(request, quote):
+        record["model"] = model
+    sent = request.sent
+    if sent.effort:
+        record["effort"] = fit(sent.effort, WORD_LENGTH)
+    if cost is not None:
+        record["cost"] = cost
+    if meter.unmetered:
+        attempt.note(UNMETERED_REQUESTS, meter.unmetered)
+    if sent.model and (sent.model, sent.effort) not in configuration.models.get(attempt.node, ()):
+        record["setting"] = setting_of(record["harness"], (Model(sent.model, sent.effort),), {})

@@ -1,0 +1,130 @@
+"""A run's calls: their plans, their node ids, and which paused call a resume goes on with."""
+
+from collections.abc import Iterator
+
+from ocp_integrations.document.text import TEXT_LENGTH, fit
+from ocp_integrations.mapping.declared import NO_OVERRIDES, Gates, Overrides, Workflow
+from ocp_integrations.mapping.facts import CallStarted, Fact, RouteTaken
+from ocp_integrations.mapping.names import Names
+from ocp_integrations.mapping.plan import Plan, Taken, plan_of, with_routes
+from ocp_integrations.mapping.records import Attempt, Call, Stop
+
+# Holds what happens in a run outside any framework's call.
+OUTSIDE = Workflow("run", "python")
+
+
+class Calls:
+    def __init__(self, facts: list[Fact], overrides: Overrides) -> None:
+        self.names = Names()
+        self.all: list[Call] = []
+        self.by_key: dict[int, Call] = {}
+        self.layouts: dict[tuple[str, Plan], dict[str, str]] = {}
+        self.overrides = overrides
+        self._taken = _routes_taken(facts)
+        self._plans: dict[tuple[int, Gates | None], tuple[Plan, Plan]] = {}
+        self._outside: Call | None = None
+
+    def start(self, workflow: Workflow, parent: Attempt | None, session: str | None, own: Overrides) -> Call:
+        if parent is None:
+            prefix, overrides = "", self.overrides.over(own)
+        else:
+            prefix = f"{parent.node}/"
+            overrides = own.over(_within(parent.call.overrides, f"{parent.name}/"))
+            session = session or parent.call.session
+        declared, plan = self._plans_of(workflow, overrides.gates)
+        nodes = self.layouts.get((prefix, plan))
+        if nodes is None:
+            id_of = self.names.id_of
+            nodes = {
+                name: id_of(owner, prefix + name) for name, owner in (declared.owners | plan.owners).items()
+            }
+            self.layouts[prefix, plan] = nodes
+        call = Call(declared, plan, parent, session and fit(session, TEXT_LENGTH), overrides, nodes)
+        self.all.append(call)
+        if parent is not None:
+            parent.inner_calls += (call,)
+        return call
+
+    def outside(self) -> Call:
+        if self._outside is None:
+            plan = plan_of(OUTSIDE, None)
+            self._outside = Call(plan, plan, None, None, NO_OVERRIDES, {})
+        return self._outside
+
+    def node_of(self, call: Call, name: str) -> str:
+        node = call.nodes.get(name)
+        if node is None:
+            path = f"{call.parent.node}/{name}" if call.parent else name
+            node = self.names.id_of(call.plan.workflow.harness, path)
+        return node
+
+    def paused_before(self, fact: CallStarted, parent: Attempt | None) -> Call | None:
+        """The paused call that this one goes on with. Nested calls resume when their step does."""
+        if parent is None and not fact.resumed:
+            return None
+        siblings = parent.inner_calls if parent else [call for call in self.all if call.parent is None]
+        harness, name = fact.workflow.harness, fact.workflow.name
+        paused = [
+            call
+            for call in siblings
+            if call.stop and call.stop.ending == "paused" and call.plan.workflow.harness == harness
+        ]
+        same_name = [call for call in paused if call.plan.workflow.name == name]
+        session = fact.session and fit(fact.session, TEXT_LENGTH)
+        same_session = [call for call in same_name if call.session == session]
+        return next(iter(same_session or same_name or (paused if parent is None else ())), None)
+
+    def _plans_of(self, workflow: Workflow, gates: Gates | None) -> tuple[Plan, Plan]:
+        plans = self._plans.get((id(workflow), gates))
+        if plans is None:
+            declared = plan = plan_of(workflow, gates)
+            taken = self._taken.get(workflow, ()) if self._taken else ()
+            if undeclared := [route for route in taken if route not in declared.declared_routes]:
+                plan = plan_of(with_routes(workflow, undeclared), gates)
+            plans = self._plans[id(workflow), gates] = declared, plan
+        return plans
+
+
+def attempts_within(call: Call) -> Iterator[Attempt]:
+    for attempt in call.attempts:
+        yield attempt
+        for inner in attempt.inner_calls:
+            yield from attempts_within(inner)
+
+
+def resume(call: Call) -> None:
+    """Paused attempts count as over; one that the framework runs again is reopened by its start."""
+    call.stop = None
+    call.blocked.clear()
+    for attempt in attempts_within(call):
+        if attempt.stop and attempt.stop.ending == "paused":
+            attempt.stop = Stop(attempt.stop.at, "finished")
+            attempt.was_paused = True
+        for inner in attempt.inner_calls:
+            inner.blocked.clear()
+
+
+def _routes_taken(facts: list[Fact]) -> dict[Workflow, dict[Taken, None]]:
+    by_call: dict[int, dict[Taken, None]] = {}
+    for fact in facts:
+        if type(fact) is RouteTaken:
+            for route in fact.routes:
+                by_call.setdefault(fact.call, {})[fact.piece, fact.router, route] = None
+    taken: dict[Workflow, dict[Taken, None]] = {}
+    for fact in facts if by_call else ():
+        if type(fact) is CallStarted and fact.call in by_call:
+            taken.setdefault(fact.workflow, {}).update(by_call[fact.call])
+    return taken
+
+
+def _within(overrides: Overrides, prefix: str) -> Overrides:
+    """The declared gates that lie inside one piece, by their names there."""
+    if overrides.gates is None:
+        return NO_OVERRIDES
+    return Overrides(
+        tuple(
+            (node.removeprefix(prefix), gate._replace(repair=gate.repair.removeprefix(prefix)))
+            for node, gate in overrides.gates
+            if node.startswith(prefix)
+        )
+    )

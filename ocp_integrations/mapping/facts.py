@@ -1,0 +1,181 @@
+"""Everything that can be said about a run. A document is a function of these alone.
+
+Facts are stored by position in journals and paused documents. Add a field only at the end and with a
+default; any other change needs a new version in `log.py`.
+
+`at` is microseconds since the epoch. Calls, steps and requests are named by integers that are unique
+in a run. `message` and `feedback` are set only under privacy="full".
+"""
+
+from typing import Any, NamedTuple
+
+from ocp_integrations.cost.tokens import Reply
+from ocp_integrations.document.vocabulary import Ending, Json
+from ocp_integrations.mapping.declared import CheckKind, Overrides, Route, Workflow
+
+
+class Described(NamedTuple):
+    """Options that shape the document. A higher rank wins, and labels merge."""
+
+    at: int
+    rank: int
+    values: Json
+    overrides: Overrides
+
+
+class CallStarted(NamedTuple):
+    at: int
+    call: int
+    workflow: Workflow
+    parent: int | None
+    session: str | None
+    resumed: bool
+    overrides: Overrides
+
+
+class CallEnded(NamedTuple):
+    at: int
+    call: int
+    ending: Ending
+    error_type: str | None
+    message: str | None
+
+
+class StepStarted(NamedTuple):
+    at: int
+    step: int
+    call: int
+    name: str
+    work: str | None
+    wave: int | None
+    handed_from: int | None
+    replay: bool
+
+
+class CheckStarted(NamedTuple):
+    """A guardrail or a router began. It is a step too: it can call models, and it ends."""
+
+    at: int
+    step: int
+    of: int
+    name: str
+    kind: CheckKind
+
+
+class StepEnded(NamedTuple):
+    at: int
+    step: int
+    ending: Ending
+    error_type: str | None
+    message: str | None
+
+
+class CheckDecided(NamedTuple):
+    at: int
+    step: int
+    passed: bool
+    stops: bool
+    feedback: str | None
+
+
+class RouteTaken(NamedTuple):
+    at: int
+    step: int
+    call: int
+    piece: str
+    router: str | None
+    routes: tuple[Route, ...]
+
+
+class RequestSent(NamedTuple):
+    at: int
+    request: int
+    step: int | None
+    model: str | None
+    provider: str | None
+    effort: str | None
+    secondhand: bool
+
+
+class RequestEnded(NamedTuple):
+    at: int
+    request: int
+    reply: Reply
+
+
+class ToolUsed(NamedTuple):
+    at: int
+    step: int
+    name: str
+    duration_us: int
+    failed: bool
+
+
+class Blocked(NamedTuple):
+    """A piece that has not started waits for a person."""
+
+    at: int
+    call: int
+    piece: str
+
+
+class Directed(NamedTuple):
+    """A person steered the run, other than by resuming it."""
+
+    at: int
+    step: int | None
+    how: str
+    waited_us: int
+
+
+class Signalled(NamedTuple):
+    """A verdict, score or event that the user or an evaluator gave."""
+
+    at: int
+    signal: Json
+    of: str | None  # the node whose latest attempt a verdict judges
+    step: int | None  # the attempt that the signal is about, without judging it
+
+
+class ArtifactTouched(NamedTuple):
+    at: int
+    step: int | None
+    path: str
+    read: bool
+
+
+class Noted(NamedTuple):
+    """One `ext` entry of an attempt, or of the run when there is no step."""
+
+    at: int
+    step: int | None
+    key: str
+    value: Any
+
+
+class RunEnded(NamedTuple):
+    at: int
+    ending: Ending
+    error_type: str | None
+    message: str | None
+
+
+Fact = (
+    Described
+    | CallStarted
+    | CallEnded
+    | StepStarted
+    | CheckStarted
+    | StepEnded
+    | CheckDecided
+    | RouteTaken
+    | RequestSent
+    | RequestEnded
+    | ToolUsed
+    | Blocked
+    | Directed
+    | Signalled
+    | ArtifactTouched
+    | Noted
+    | RunEnded
+)

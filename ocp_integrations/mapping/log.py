@@ -1,0 +1,61 @@
+"""A run's facts as they are merged and stored.
+
+Each process that works on a run appends to a segment of its own, so a fact's id is its segment and its
+position, and the union of two logs keeps the longer copy of each segment.
+"""
+
+import json
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any, get_args
+
+from ocp_integrations.mapping.facts import Fact
+
+VERSION = 1
+
+Log = dict[str, list[Fact]]
+
+_FACT_TYPES = {kind.__name__: kind for kind in get_args(Fact)}
+
+
+def union(earlier: Log, later: Log) -> Log:
+    """Segments stay in the order in which they joined, which holds even when hosts' clocks disagree."""
+    merged = dict(earlier)
+    for segment, facts in later.items():
+        if len(facts) >= len(merged.get(segment, ())):
+            merged[segment] = facts
+    return merged
+
+
+def lengths(log: Log) -> dict[str, int]:
+    return {segment: len(facts) for segment, facts in log.items()}
+
+
+def to_rows(facts: Iterable[Fact]) -> list[list[Any]]:
+    return [[type(fact).__name__, *fact] for fact in facts]
+
+
+def from_rows(rows: Iterable[list[Any]]) -> list[Fact]:
+    return [_validator(kind)(fields) for kind, *fields in rows]
+
+
+def encode(log: Log) -> str:
+    """ASCII text, so that any name survives, and readers that skip it parse one string."""
+    segments = [[segment, to_rows(facts)] for segment, facts in log.items()]
+    return json.dumps({"version": VERSION, "segments": segments}, separators=(",", ":"))
+
+
+def decode(text: str) -> Log | None:
+    """None for facts that a later release wrote."""
+    stored = json.loads(text)
+    if stored["version"] != VERSION:
+        return None
+    return {segment: from_rows(rows) for segment, rows in stored["segments"]}
+
+
+@cache
+def _validator(kind: str) -> Callable[[Any], Fact]:
+    from pydantic import TypeAdapter
+
+    adapter: TypeAdapter[Fact] = TypeAdapter(_FACT_TYPES[kind])
+    return adapter.validate_python

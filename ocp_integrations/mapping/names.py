@@ -1,0 +1,42 @@
+"""Node ids: the developer's names, made to fit the schema and told apart."""
+
+from collections.abc import Hashable, Iterable
+
+from ocp_integrations.document.text import ID_LENGTH, fit
+
+# Room for ".a<n>", "#<n>" and ":out" within the schema's limit.
+_NODE_LENGTH = ID_LENGTH - 20
+
+
+class Names:
+    """Gives each thing one id. The second thing with a name gets `#2`."""
+
+    def __init__(self) -> None:
+        self._ids: dict[tuple[Hashable, str], str] = {}
+        self._taken: dict[str, int] = {}
+
+    def id_of(self, owner: Hashable, name: str) -> str:
+        node = self._ids.get((owner, name))
+        if node is None:
+            node = self._ids[owner, name] = self.fresh(name)
+        return node
+
+    def fresh(self, name: str) -> str:
+        return self.unused(node_id(name))
+
+    def unused(self, wanted: str) -> str:
+        node = wanted
+        while node in self._taken:
+            self._taken[wanted] += 1
+            node = f"{wanted}#{self._taken[wanted]}"
+        self._taken[node] = 1
+        return node
+
+
+def node_id(name: str) -> str:
+    return fit(name or "unnamed", _NODE_LENGTH)
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """Piece names for things that a framework lets share one name."""
+    return list(map(Names().fresh, names))

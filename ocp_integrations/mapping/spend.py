@@ -1,0 +1,136 @@
+"""Requests summed into an attempt's `model` and `cost`."""
+
+from collections.abc import Iterable
+
+from ocp_integrations.cost.prices import Prices, Quote
+from ocp_integrations.cost.tokens import Tokens
+from ocp_integrations.document.text import WORD_LENGTH, fit
+from ocp_integrations.document.vocabulary import MODEL_TOKENS, OTHER_TOKENS, Json
+from ocp_integrations.mapping.requests import Request
+
+_USD_DIGITS = 12  # hides the float error of a sum, far below any provider's smallest charge
+
+
+class Meter:
+    """A running sum. A breakdown or a price that one request lacks is unknown for the sum."""
+
+    input = output = cache_read = cache_write = 0
+    requests = metered = unmetered = 0
+    reasoning: int | None = 0
+    write_5m = write_1h = 0
+    usd = 0.0
+    unpriced = 0
+    tariff: Json | None = None
+    other: dict[str, int] | None = None
+
+    def add(self, request: Request, quote: Quote) -> None:
+        reply = request.reply
+        if reply.tokens is not None:
+            self._add_tokens(reply.tokens)
+            if quote.usd is None:
+                self.unpriced += 1
+            else:
+                self.usd += quote.usd
+                self.tariff = self.tariff or quote.tariff
+        elif reply.kind == "refused":
+            self.requests += 1
+        elif reply.kind == "billed":
+            self.unmetered += 1
+
+    def _add_tokens(self, tokens: Tokens) -> None:
+        self.requests += 1
+        self.metered += 1
+        self.input += tokens.input
+        self.output += tokens.output
+        self.cache_read += tokens.cache_read
+        if tokens.cache_write:
+            self.cache_write += tokens.cache_write
+            self.write_5m += tokens.cache_write_5m or 0
+            self.write_1h += tokens.cache_write_1h or 0
+        if self.reasoning is not None and tokens.output:
+            self.reasoning = None if tokens.reasoning is None else self.reasoning + tokens.reasoning
+        for name, count in tokens.other:
+            self.other = {**(self.other or {}), name: (self.other or {}).get(name, 0) + count}
+
+    @property
+    def tokens(self) -> int:
+        return self.input + self.output + self.cache_read + self.cache_write
+
+    @property
+    def dollars(self) -> float:
+        return round(self.usd, _USD_DIGITS)
+
+    def streams(self) -> Json:
+        streams = {
+            "input_tokens": self.input,
+            "cached_input_tokens": self.cache_read,
+            "cache_creation_tokens": self.cache_write,
+            "output_tokens": self.output,
+        }
+        if self.cache_write and self.write_5m + self.write_1h == self.cache_write:
+            streams["cache_creation_5m_tokens"] = self.write_5m
+            streams["cache_creation_1h_tokens"] = self.write_1h
+        if self.reasoning is not None:
+            streams["reasoning_tokens"] = self.reasoning
+        return streams
+
+    def cost(self) -> Json | None:
+        if self.unmetered and not self.metered:
+            return None
+        cost = self.streams()
+        cost["requests"] = self.requests
+        cost["basis"] = "measured"
+        if not self.unpriced:
+            cost["usd"] = self.dollars
+            if self.tariff:
+                cost["tariff"] = self.tariff
+        if self.other:
+            cost["ext"] = {OTHER_TOKENS: self.other}
+        return cost
+
+
+Quoted = tuple[Request, Quote]
+
+
+def quoted(requests: Iterable[Request], prices: Prices) -> list[Quoted]:
+    return [
+        (request, prices.quote(request.sent.model, request.sent.provider, request.reply, request.sent.at))
+        for request in requests
+        if not request.duplicate
+    ]
+
+
+def meter_of(requests: list[Quoted]) -> Meter:
+    meter = Meter()
+    for request, quote in requests:
+        meter.add(request, quote)
+    return meter
+
+
+def main_request(requests: list[Quoted], cost: Json | None) -> Quoted:
+    """A request of the model that used most tokens. Several models also get their split in `cost`."""
+    if len(requests) == 1:
+        return requests[0]
+    by_model: dict[str, list[Quoted]] = {}
+    for request, quote in requests:
+        if request.reply.tokens is not None:
+            name = quote.model_id or request.reply.model or request.sent.model or "unknown"
+            by_model.setdefault(fit(name), []).append((request, quote))
+    if len(by_model) <= 1 or cost is None:
+        return next(iter(by_model.values()), requests)[-1]
+    meters = {name: meter_of(each) for name, each in by_model.items()}
+    cost.setdefault("ext", {})[MODEL_TOKENS] = {name: meter.streams() for name, meter in meters.items()}
+    return by_model[max(meters, key=lambda name: meters[name].tokens)][-1]
+
+
+def model_ref(request: Request, quote: Quote) -> Json | None:
+    served = request.reply.model
+    raw = served or request.sent.model
+    if not raw:
+        return None
+    model = {"raw": fit(raw), "tier": "verified" if served else "reported"}
+    if quote.model_id:
+        model["id"] = fit(quote.model_id)
+    if quote.provider:
+        model["provider"] = fit(quote.provider, WORD_LENGTH)
+    return model

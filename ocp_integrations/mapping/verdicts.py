@@ -1,0 +1,116 @@
+"""What each gate decided, and which attempts that judges."""
+
+from ocp_integrations.document.text import fit
+from ocp_integrations.document.vocabulary import FEEDBACK, Json, Tier
+from ocp_integrations.mapping.causes import Causes, repair_after
+from ocp_integrations.mapping.declared import Route
+from ocp_integrations.mapping.facts import CheckDecided
+from ocp_integrations.mapping.records import Attempt, Call, Judgement
+from ocp_integrations.mapping.router_gates import Meaning, RouterGate
+
+
+def verdict_value(passed: bool, tier: Tier) -> str:
+    if tier == "verified":
+        return "pass" if passed else "fail"
+    return "accept" if passed else "reject"
+
+
+class Verdicts:
+    def __init__(self, causes: Causes) -> None:
+        self.signals: list[tuple[int, Json]] = []
+        self.fan_ins: list[tuple[Attempt, Attempt]] = []
+        self._causes = causes
+
+    def guardrail_decided(self, check: Attempt, fact: CheckDecided) -> None:
+        checked = check.checked
+        if checked is None or check.check == "route":
+            return
+        tier: Tier = "reported" if check.used_model else "verified"
+        self._decide(check, fact.at, fact.passed, tier, fact.feedback)
+        if not fact.passed and fact.stops:
+            checked.judgements += (Judgement(check, False, tier),)
+            repair = repair_after(check, tier, checked.own_round, guardrail=True)
+            if check.name in check.call.plan.retrying:
+                check.call.repairs[checked.name] = repair
+            else:
+                self._causes.repairs[checked.node] = repair
+        elif fact.passed and check.check == "output":
+            checked.judgements += (Judgement(check, True, tier),)
+
+    def user_decided(self, gate: Attempt, judged: Attempt, at: int, signal: Json) -> None:
+        self.signals.append((at, {**signal, "at_attempt": gate.id}))
+        passed, tier = signal["value"] in ("pass", "accept"), signal["tier"]
+        gate.verdict_tier = tier
+        judged.judgements += (Judgement(gate, passed, tier),)
+        if not passed:
+            self._causes.repairs[judged.node] = repair_after(gate, tier, judged.own_round)
+
+    def route_taken(self, judge: Attempt, gate: RouterGate, at: int, routes: tuple[Route, ...]) -> None:
+        call = judge.call
+        meanings = {gate.meanings.get(route, Meaning.UNCLEAR) for route in routes}
+        targets = [target for label, target in routes if gate.meanings.get((label, target)) is Meaning.REFUSE]
+        if Meaning.DETOUR in meanings and not targets:
+            return
+        repairs = [target for target in targets if target is not None]
+        work = self._take_work(call, gate, repairs)
+        self.fan_ins += [(attempt, judge) for attempt in work]
+
+        # Going on after a refusal may be giving up, so it takes an accepting label to be sure.
+        sure = {Meaning.ACCEPT} if gate in call.refusing else {Meaning.ACCEPT, Meaning.GO_ON}
+        passed = not repairs and Meaning.UNCLEAR not in meanings and not meanings.isdisjoint(sure)
+        if repairs or Meaning.UNCLEAR in meanings:
+            call.refusing.add(gate)
+        else:
+            call.refusing.discard(gate)
+        if not (passed or repairs):
+            return
+
+        tier = gate.declared.tier if gate.declared else "reported"
+        self._decide(judge, at, passed, tier, None)
+        judgement = Judgement(judge, passed, tier if gate.declared else "heuristic")
+        for attempt in work:
+            attempt.judgements += (judgement,)
+        for target in repairs:
+            call.repairs[target] = repair_after(judge, tier, judge.own_round)
+
+    def gate_crashed(self, gate: Attempt, at: int) -> None:
+        self.signals.append((at, _verdict(gate, "error", "verified")))
+
+    def _take_work(self, call: Call, gate: RouterGate, repairs: list[str]) -> list[Attempt]:
+        """The attempts that a decision is about. A refusal spares those that it does not send back."""
+        awaiting = call.awaiting.pop(gate, [])
+        if not awaiting and gate not in call.refusing:
+            # A fix step has not run yet in the first round: the work came from before the loop.
+            feeding = [call.latest[name] for name in call.plan.feeding(gate.piece) if name in call.latest]
+            return [each for each in call.attempts if any(_same_turn(each, latest) for latest in feeding)]
+        if not repairs:
+            return awaiting
+        redone = set().union(*(gate.bodies[target] for target in repairs))
+        call.awaiting[gate] = [attempt for attempt in awaiting if attempt.name not in redone]
+        return [attempt for attempt in awaiting if attempt.name in redone]
+
+    def _decide(self, gate: Attempt, at: int, passed: bool, tier: Tier, feedback: str | None) -> None:
+        gate.verdict_tier = tier
+        signal = _verdict(gate, verdict_value(passed, tier), tier)
+        if feedback:
+            signal["ext"] = {FEEDBACK: feedback}
+        self.signals.append((at, signal))
+
+
+def _same_turn(attempt: Attempt, latest: Attempt) -> bool:
+    in_fan_out = latest.wave is not None and (attempt.name, attempt.wave) == (latest.name, latest.wave)
+    return attempt is latest or in_fan_out
+
+
+def _verdict(gate: Attempt, value: str, tier: Tier) -> Json:
+    # The prefix keeps a guess about a node called `tests` from passing for the run's acceptance.
+    inferred = gate.gate is not None and gate.gate.declared is None
+    return {
+        "id": fit(f"{gate.id}:verdict"),
+        "kind": "verdict",
+        "name": f"route:{gate.node}" if inferred else gate.node,
+        "value": value,
+        "tier": tier,
+        "at_attempt": gate.id,
+        "source": {"kind": "inferred" if inferred else "orchestrator"},
+    }

@@ -1,0 +1,1 @@
+"""The tolerant reader and its sums."""

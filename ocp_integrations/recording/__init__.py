@@ -1,0 +1,1 @@
+"""Collecting facts inside a host program without harming it."""

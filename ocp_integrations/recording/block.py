@@ -1,0 +1,76 @@
+"""`ocp.run()`: all that the hooks see inside the block is one document."""
+
+from contextvars import Token
+from types import TracebackType
+from typing import Unpack
+
+from ocp_integrations.cost import prices
+from ocp_integrations.mapping.facts import Described
+from ocp_integrations.recording import context
+from ocp_integrations.recording.guard import guarded
+from ocp_integrations.recording.live import LiveRun, Rank
+from ocp_integrations.recording.options import (
+    Options,
+    ambient_options,
+    checked_options,
+    overrides_in,
+    recording_disabled,
+)
+from ocp_integrations.recording.run import NO_RUN, Run, run_of
+from ocp_integrations.recording.steps import ending_of
+
+
+class Block:
+    """Use it once, with `with` or `async with`. Inside an open run it joins that run."""
+
+    def __init__(self, options: Options) -> None:
+        self._ambient = ambient_options()
+        self._given = checked_options(options)
+        self._entered: tuple[LiveRun, Token[LiveRun | None], bool] | None = None
+
+    def __enter__(self) -> Run:
+        if self._entered is not None:
+            raise RuntimeError("this block is already open; call ocp.run() once for each `with`")
+        return (None if recording_disabled() else self._open()) or NO_RUN
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self._close(error)
+
+    async def __aenter__(self) -> Run:
+        return self.__enter__()
+
+    async def __aexit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self._close(error)
+
+    @guarded
+    def _open(self) -> Run:
+        prices.start_loading()
+        around, _ = context.whereabouts()
+        live = around or LiveRun(self._ambient)
+        rank = Rank.INNER_BLOCK if around and context.block_run.get() is around else Rank.BLOCK
+        overrides = overrides_in(self._given)
+        live.tell(Described(live.now(), int(rank), {}, overrides))  # also marks when the run began
+        live.add_options(rank, self._given)
+        live.hold()
+        self._entered = live, context.block_run.set(live), around is None
+        return run_of(live)
+
+    @guarded
+    def _close(self, error: BaseException | None) -> None:
+        if self._entered is None:
+            return
+        (live, token, owns_run), self._entered = self._entered, None
+        context.leave(context.block_run, token)
+        try:
+            if owns_run:
+                ending = ending_of(error)
+                live.end(ending, None if ending == "finished" else error)
+        finally:
+            live.release()
+
+
+def run(**options: Unpack[Options]) -> Block:
+    """Make one document of all that the installed hooks see in a `with` or `async with` block."""
+    return Block(options)

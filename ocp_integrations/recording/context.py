@@ -1,0 +1,66 @@
+"""Which run and which step the calling code is in, across frameworks."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar, Token
+from typing import Protocol, TypeVar
+
+from ocp_integrations.recording.live import LiveRun
+
+
+class Place(Protocol):
+    """A step or a call that code can run inside."""
+
+    run: LiveRun
+    started_us: int
+
+    @property
+    def step_key(self) -> int | None:
+        """The innermost step here, if there is one."""
+
+
+T = TypeVar("T")
+Locator = Callable[[], Place | None]
+
+block_run: ContextVar[LiveRun | None] = ContextVar("ocp_block_run", default=None)
+entered_place: ContextVar[Place | None] = ContextVar("ocp_entered_place", default=None)
+
+_locators: dict[Locator, None] = {entered_place.get: None}
+
+
+def add_locator(locator: Locator) -> None:
+    """Let a shim say where the caller is, from its framework's own context.
+
+    Asking only when someone wants to know costs a run nothing, and works in frameworks whose hooks run
+    in another context than the user's code. A locator must be cheap, and may be added many times.
+    """
+    _locators[locator] = None
+
+
+def current_place() -> Place | None:
+    """The innermost step or call of an open run: of those that the frameworks name, the last to start."""
+    innermost = None
+    for locator in tuple(_locators):
+        place = locator()
+        if (
+            place is not None
+            and place.run.is_open
+            and (not innermost or place.started_us >= innermost.started_us)
+        ):
+            innermost = place
+    return innermost
+
+
+def whereabouts() -> tuple[LiveRun | None, int | None]:
+    """The open run around the caller, and the key of the innermost step."""
+    place = current_place()
+    if place is not None:
+        return place.run, place.step_key
+    run = block_run.get()
+    return (run if run is not None and run.is_open else None), None
+
+
+def leave(variable: ContextVar[T | None], token: Token[T | None]) -> None:
+    # A generator or a test fixture can leave a block in another context than it entered it in.
+    with suppress(ValueError):
+        variable.reset(token)

@@ -1,0 +1,187 @@
+"""A run in progress: it collects facts, and stores its document whenever nothing holds it open."""
+
+import os
+import threading
+from collections.abc import Collection
+from enum import IntEnum
+from itertools import count
+from time import time_ns
+
+from ocp_integrations._trouble import warn_once
+from ocp_integrations.document.text import fit
+from ocp_integrations.document.vocabulary import Ending, Json
+from ocp_integrations.mapping.declared import NO_OVERRIDES
+from ocp_integrations.mapping.facts import Described, Noted, RunEnded
+from ocp_integrations.mapping.totals import RunningTotals, Totals
+from ocp_integrations.recording import process, saving
+from ocp_integrations.recording.draft import Draft, derived_run_id, new_run_id
+from ocp_integrations.recording.guard import guarded
+from ocp_integrations.recording.options import overlay, recording_disabled
+
+_DESCRIBING = ("labels", "task", "acceptance", "provenance", "variant")
+_TEXT_LENGTH = 10_000
+
+
+class Rank(IntEnum):
+    """Whose options win. The numbers are stored with the facts."""
+
+    ENVIRONMENT = 0
+    NESTED_CALL = 10
+    CALL = 20
+    INNER_BLOCK = 30
+    BLOCK = 40
+    LABEL = 50
+
+
+class LiveRun:
+    """Safe to use from any thread. Telling a fact takes no lock and does no I/O."""
+
+    def __init__(self, ambient: Json, run_id: str | None = None) -> None:
+        self._last_at = time_ns() // 1000
+        self.draft = Draft(derived_run_id(run_id) if run_id else new_run_id(self._last_at), ambient)
+        self.tell = self.draft.facts.append
+        # A random start keeps these keys apart from those of other processes that work on the run.
+        self.new_key = count(int.from_bytes(os.urandom(6))).__next__
+        self.has_work = False
+        self.known_nodes: Collection[str] = ()  # those that `verdict(of=)` has been able to name so far
+        self._enabled = not recording_disabled()
+        self._generation = process.generation
+        self._layers: list[tuple[Rank, Json]] = [(Rank.ENVIRONMENT, ambient)]
+        self._holds = 0
+        self._lock = threading.RLock()  # a generator's finaliser can re-enter on the same thread
+        self._saved_facts = 0
+        self._keeps_text = False
+        self._totals: RunningTotals | None = None
+        self.describe(Rank.ENVIRONMENT, ambient)
+
+    @property
+    def id(self) -> str:
+        return self.draft.id
+
+    @property
+    def is_open(self) -> bool:
+        return self._holds > 0 and self._generation == process.generation
+
+    def now(self) -> int:
+        """Microseconds that never run backwards, whatever the wall clock does."""
+        at = time_ns() // 1000
+        if at < self._last_at:
+            return self._last_at
+        self._last_at = at
+        return at
+
+    def add_options(self, rank: Rank, options: Json) -> None:
+        if not options or any(known is options for _, known in self._layers):
+            return
+        with self._lock:
+            self._layers.insert(0, (rank, options))  # of equal ranks, the first to come wins
+            merged: Json = {}
+            for _, layer in sorted(self._layers, key=lambda ranked: ranked[0]):
+                merged = overlay(layer, merged)
+            if self.draft.stored:
+                merged["output"] = self.draft.options["output"]
+            self.draft.options = merged
+        self.describe(rank, options)
+
+    def describe(self, rank: Rank, options: Json) -> None:
+        values = {name: options[name] for name in _DESCRIBING if name in options}
+        if values:
+            self.tell(Described(self.now(), int(rank), values, NO_OVERRIDES))
+
+    def resume(self, run_id: str) -> None:
+        """Become the paused run, or name it as continued when this run already has work of its own."""
+        run_id = derived_run_id(run_id)
+        if not self.has_work and not self.draft.stored:
+            self.draft.id, self.draft.resumed = run_id, True
+        elif run_id != self.id:
+            self.tell(Noted(self.now(), None, "continues", run_id))
+
+    def text(self, value: object) -> str | None:
+        """An error's message or a gate's feedback, if this run may keep text."""
+        if value is None or not self._declare_privacy():
+            return None
+        return fit(str(value), _TEXT_LENGTH)
+
+    def failure(self, error: BaseException | str | None) -> tuple[str | None, str | None]:
+        """The type and, if this run may keep text, the message. A string is taken for a type's name."""
+        if isinstance(error, BaseException):
+            return type(error).__name__, self.text(error)
+        return error, None
+
+    def totals(self) -> Totals:
+        with self._lock:
+            saving.load_earlier(self.draft)
+            prices = self.draft.options["prices"]
+            if self._totals is None or self._totals.prices is not prices:
+                self._totals = RunningTotals(prices)
+            return self._totals.of(self.draft.log())
+
+    def hold(self) -> None:
+        """Keep the run open, and unwritten, until the matching `release`."""
+        with self._lock:
+            self._holds += 1
+        if self._enabled and self._generation == process.generation:
+            process.opened(self)
+
+    def release(self) -> None:
+        with self._lock:
+            self._holds = max(0, self._holds - 1)
+        self.save_if_closed()
+
+    def end(self, ending: Ending, error: BaseException | str | None = None) -> None:
+        """Say how the whole run ended, where that is not how its last call did."""
+        self.has_work = True
+        self.tell(RunEnded(self.now(), ending, *self.failure(error)))
+
+    @guarded
+    def abandon(self) -> None:
+        if self._holds and self.has_work:
+            self.end("canceled")
+        self._holds = 0
+        self.save_if_closed()
+
+    def save_if_closed(self) -> None:
+        """Store the document, or store it again with the facts that came late."""
+        if not self._holds and self._enabled and self._generation == process.generation:
+            self._save()
+
+    @guarded
+    def _save(self) -> None:
+        data = None
+        with self._lock:
+            if self.has_work and len(self.draft.facts) != self._saved_facts:
+                self._declare_privacy()
+                self._saved_facts, before = len(self.draft.facts), self._saved_facts
+                try:
+                    data = saving.save(self.draft)
+                except (KeyboardInterrupt, SystemExit):
+                    self._saved_facts = before  # the exit hook tries again
+                    raise
+                except Exception:
+                    process.closed(self)
+                    raise
+            if not self._holds:
+                process.closed(self)
+        if data is not None:
+            announce(self.draft, data)
+
+    def _declare_privacy(self) -> bool:
+        full = self.draft.options.get("privacy") == "full"
+        if full and not self._keeps_text:
+            self._keeps_text = True
+            self.tell(Described(self.now(), int(Rank.ENVIRONMENT), {"privacy": "full"}, NO_OVERRIDES))
+        return full
+
+
+def announce(draft: Draft, data: bytes) -> None:
+    callback = draft.options.get("on_document")
+    if callback is None:
+        return
+    from ocp_integrations.document.models import Document
+
+    document = Document.model_validate_json(data)
+    try:
+        callback(document)
+    except Exception as error:
+        message = "Your on_document callback raised %s. The document is stored; catch errors in the callback."
+        warn_once(("on_document", type(error)), message, type(error).__name__)

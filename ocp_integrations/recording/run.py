@@ -1,0 +1,163 @@
+"""The run object: what no framework knows comes from the user, through this."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
+
+from pydantic_core import to_json
+
+from ocp_integrations.cost.responses import read_usage
+from ocp_integrations.document.vocabulary import FEEDBACK, Json, Tier
+from ocp_integrations.mapping.build import build_document, facts_of
+from ocp_integrations.mapping.description import Description
+from ocp_integrations.mapping.facts import ArtifactTouched, Signalled
+from ocp_integrations.mapping.history import History
+from ocp_integrations.mapping.totals import Totals
+from ocp_integrations.recording import context, saving
+from ocp_integrations.recording.live import LiveRun, Rank
+from ocp_integrations.recording.options import LabelValue, checked_labels
+from ocp_integrations.recording.signals import Signals, check_against_rule, verdict_signal
+from ocp_integrations.recording.steps import Request
+
+if TYPE_CHECKING:
+    from ocp_integrations.document.models import Document
+
+
+class Run(Signals):
+    """A run, while it is open and afterwards. What is added after its end is stored at once.
+
+    Outside a run, `current_run()` gives a falsy one that checks its arguments and records nothing.
+    """
+
+    def __init__(self, live: LiveRun | None) -> None:
+        self._live = live
+
+    def __bool__(self) -> bool:
+        return self._live is not None
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id}>"
+
+    @property
+    def id(self) -> str | None:
+        """In a block whose first work is a resume, this becomes the paused run's id."""
+        return self._live.id if self._live else None
+
+    @property
+    def path(self) -> Path | str | None:
+        """Where the document is, or will be: a path, or a URL when `output` is one."""
+        if self._live is None:
+            return None
+        location = saving.location_of(self._live.draft)
+        return location if "://" in location else Path(location)
+
+    @property
+    def document(self) -> "Document | None":
+        """The stored document, or while the run is open, the document so far."""
+        from ocp_integrations.document.models import Document
+
+        if self._live is None:
+            return None
+        draft = self._live.draft
+        data = saving.stored_document(draft) if draft.stored and not self._live.is_open else None
+        if data is None:
+            saving.load_earlier(draft)
+            data = to_json(build_document(draft.id, draft.log(), draft.options["prices"]))
+        return Document.model_validate_json(data)
+
+    @property
+    def totals(self) -> Totals:
+        """Tokens, requests and dollars so far, from before a pause too."""
+        return self._live.totals() if self._live else Totals()
+
+    def verdict(
+        self,
+        name: str,
+        passed: bool | str,
+        *,
+        tier: Tier = "reported",
+        of: str | None = None,
+        feedback: str | None = None,
+    ) -> None:
+        """Say whether the check `name` passed: a bool, or pass, fail, accept, reject or error.
+
+        With `of`, the verdict judges that node's latest attempt, and after a refusal the node's next
+        attempt is a repair. `feedback` is kept only under privacy="full".
+        """
+        signal = verdict_signal(name, passed, tier)
+        if self._live is None:
+            return
+        if of is not None:
+            _check_node(self._live, of)
+        if text := self._live.text(feedback):
+            signal["ext"] = {FEEDBACK: text}
+        self._add(signal, None if passed == "error" else of)
+
+    def label(self, **labels: LabelValue) -> None:
+        checked = checked_labels(labels)
+        if live := self._live:
+            live.describe(Rank.LABEL, {"labels": checked})
+            live.save_if_closed()
+
+    def artifact(self, path: str | os.PathLike[str], read: bool = False) -> None:
+        """Record the current attempt, else the latest, as a file's writer or reader. Nothing is opened."""
+        locator = os.fsdecode(path)
+        if not locator:
+            raise ValueError("an artifact needs a path")
+        if live := self._live:
+            live.tell(ArtifactTouched(live.now(), self._step_key(), locator, bool(read)))
+            live.save_if_closed()
+
+    def usage(self, response_or_model: Any, *, provider: str | None = None, **counts: int) -> None:
+        """Charge the innermost attempt for a call that no hook saw.
+
+        Give the provider's response, or a model's name with counts under OCP's names: `input_tokens`
+        (uncached), `cached_input_tokens`, `cache_creation_tokens`, `output_tokens`, `reasoning_tokens`.
+        """
+        model, reply = read_usage(response_or_model, counts)
+        if self._live is not None:
+            Request(self._live, self._step_key(), model, provider or reply.provider, None).end(reply)
+
+    def _add(self, signal: Json, of: str | None = None) -> None:
+        if live := self._live:
+            check_against_rule(signal, _acceptance_rule(live))
+            live.tell(Signalled(live.now(), signal, of, None))
+            live.save_if_closed()
+
+    def _step_key(self) -> int | None:
+        run, step_key = context.whereabouts()
+        return step_key if run is self._live else None
+
+
+NO_RUN = Run(None)
+_RUNS: WeakValueDictionary[LiveRun, Run] = WeakValueDictionary()
+
+
+def run_of(live: LiveRun) -> Run:
+    """The one run object of a live run."""
+    return _RUNS.get(live) or _RUNS.setdefault(live, Run(live))
+
+
+def current_run() -> Run:
+    """The run that the calling node, task or tool is in; outside any, a falsy one that does nothing."""
+    live, _ = context.whereabouts()
+    return NO_RUN if live is None else run_of(live)
+
+
+def _acceptance_rule(live: LiveRun) -> Json | None:
+    saving.load_earlier(live.draft)
+    rule: Json | None = live.draft.options.get("acceptance")
+    if rule is None and live.draft.earlier:
+        return Description(facts_of(live.draft.earlier)).values.get("acceptance")
+    return rule
+
+
+def _check_node(live: LiveRun, node: str) -> None:
+    if node not in live.known_nodes:
+        saving.load_earlier(live.draft)
+        history = History(facts_of(live.draft.log()))
+        live.known_nodes = {name for name, last in history.latest.items() if not (last.check or last.gate)}
+    if node not in live.known_nodes:
+        known = ", ".join(sorted(live.known_nodes)) or "none yet"
+        raise ValueError(f"of={node!r} names no node whose work this run can judge; those are: {known}")

@@ -1,0 +1,193 @@
+"""Handles on a call, a step and a model request. Each method tells the run one fact."""
+
+from contextvars import Token
+from types import TracebackType
+from typing import Any, Self
+
+from ocp_integrations.cost.tokens import UNMETERED, Reply
+from ocp_integrations.document.vocabulary import Ending
+from ocp_integrations.mapping import facts as f
+from ocp_integrations.mapping.declared import CheckKind, Route
+from ocp_integrations.recording.context import Place, entered_place, leave
+from ocp_integrations.recording.live import LiveRun
+
+
+def ending_of(error: BaseException | None) -> Ending:
+    """Ctrl-C, cancellation, an exit and an abandoned generator are no failures of the work."""
+    if error is None or (isinstance(error, SystemExit) and not error.code):
+        return "finished"
+    return "failed" if isinstance(error, Exception) else "canceled"
+
+
+class Request:
+    """One model request. Until `end` gives it usage, it counts as unmetered."""
+
+    __slots__ = ("key", "run")
+
+    def __init__(
+        self,
+        run: LiveRun,
+        step_key: int | None,
+        model: str | None,
+        provider: str | None,
+        effort: str | None,
+        secondhand: bool = False,
+    ) -> None:
+        self.run = run
+        self.key = run.new_key()
+        run.has_work = True
+        run.tell(f.RequestSent(run.now(), self.key, step_key, model, provider, effort, secondhand))
+
+    def end(self, reply: Reply = UNMETERED) -> None:
+        run = self.run
+        run.tell(f.RequestEnded(run.now(), self.key, reply))
+        run.save_if_closed()
+
+
+class _Scope:
+    """As a `with` block, a scope holds what starts inside it and ends with the block's exception."""
+
+    __slots__ = ("_token", "key", "run", "started_us")
+
+    run: LiveRun
+    key: int
+    started_us: int
+    _token: Token[Place | None]
+
+    @property
+    def step_key(self) -> int | None:
+        raise NotImplementedError
+
+    def end(self, ending: Ending | None = None, error: BaseException | str | None = None) -> None:
+        raise NotImplementedError
+
+    def start_request(
+        self,
+        model: str | None,
+        *,
+        provider: str | None = None,
+        effort: str | None = None,
+        secondhand: bool = False,
+    ) -> Request:
+        """`model` is the name as requested. `secondhand` marks a report that another hook may repeat."""
+        return Request(self.run, self.step_key, model, provider, effort, secondhand)
+
+    def _stop(self, ending: Ending | None, error: BaseException | str | None) -> tuple[Ending, Any, Any]:
+        if error is None:
+            return ending or "finished", None, None
+        return ending or ("failed" if isinstance(error, str) else ending_of(error)), *self.run.failure(error)
+
+    def __enter__(self) -> Self:
+        self._token = entered_place.set(self)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        leave(entered_place, self._token)
+        self.end(error=error)
+
+
+class Step(_Scope):
+    """One try at a piece of work, or one run of a guardrail or a router."""
+
+    __slots__ = ("call", "name")
+
+    def __init__(self, call: "Call", name: str) -> None:
+        self.call = call
+        self.name = name
+        self.run = run = call.run
+        self.key = run.new_key()
+        self.started_us = run.now()
+
+    @property
+    def step_key(self) -> int:
+        return self.key
+
+    def end(self, ending: Ending | None = None, error: BaseException | str | None = None) -> None:
+        """`error`, an exception or its type's name, implies the ending. A later `end` corrects this one."""
+        run = self.run
+        run.tell(f.StepEnded(run.now(), self.key, *self._stop(ending, error)))
+        run.save_if_closed()
+
+    def start_check(self, name: str, kind: CheckKind = "output") -> "Step":
+        """A guardrail on this step's output, input or tool, or its router. This step may have ended."""
+        check = Step(self.call, name)
+        self.run.tell(f.CheckStarted(check.started_us, check.key, self.key, name, kind))
+        return check
+
+    def decided(self, passed: bool, *, stops: bool = True, feedback: object = None) -> None:
+        """A guardrail's verdict, before its `end`. `stops` is false if work goes on despite a refusal."""
+        run = self.run
+        run.tell(f.CheckDecided(run.now(), self.key, bool(passed), stops, run.text(feedback)))
+
+    def routed(self, router: str | None, *routes: Route) -> None:
+        """Where this step's router sent the work. Give declared labels and piece names only, never state."""
+        self.run.tell(f.RouteTaken(self.run.now(), self.key, self.call.key, self.name, router, routes))
+
+    def used_tool(self, name: str, duration_us: int, *, failed: bool = False) -> None:
+        """Declared tools only: a name that a model made up is the model's text."""
+        self.run.tell(f.ToolUsed(self.run.now(), self.key, name, duration_us, failed))
+
+    def touched(self, path: str, *, read: bool = False) -> None:
+        self.run.tell(f.ArtifactTouched(self.run.now(), self.key, path, read))
+
+    def directed(self, how: str, *, waited_us: int = 0) -> None:
+        """A person steered this step. `how` is a fixed word, never what they said."""
+        self.run.tell(f.Directed(self.run.now(), self.key, how, waited_us))
+
+    def note(self, key: str, value: bool | int | str) -> None:
+        """Set `dev.ocp_integrations.<key>` in the attempt's `ext`."""
+        self.run.tell(f.Noted(self.run.now(), self.key, key, value))
+
+
+class Call(_Scope):
+    """One invocation of a workflow. A top-level call holds its run open until it ends."""
+
+    __slots__ = ("_ended", "_parent_key")
+
+    def __init__(self, run: LiveRun, parent_key: int | None) -> None:
+        self.run = run
+        self.key = run.new_key()
+        self.started_us = run.now()
+        self._parent_key = parent_key
+        self._ended = False
+
+    @property
+    def step_key(self) -> int | None:
+        return self._parent_key
+
+    def start_step(
+        self,
+        name: str,
+        *,
+        work: str | None = None,
+        wave: int | None = None,
+        handed_from: Step | None = None,
+        replay: bool = False,
+    ) -> Step:
+        """Start a try at the piece `name`.
+
+        `work` names the unit of work across tries: after a failure the next step with that name is a
+        retry, and after a pause it is the same attempt. Steps of one piece in one `wave` are copies of a
+        fan-out. `replay` says that the step replaces one that ran before.
+        """
+        step = Step(self, name)
+        source = handed_from.key if handed_from else None
+        self.run.tell(f.StepStarted(step.started_us, step.key, self.key, name, work, wave, source, replay))
+        return step
+
+    def blocked(self, piece: str) -> None:
+        """A piece that has not started waits for a person."""
+        self.run.tell(f.Blocked(self.run.now(), self.key, piece))
+
+    def directed(self, how: str, *, waited_us: int = 0) -> None:
+        self.run.tell(f.Directed(self.run.now(), None, how, waited_us))
+
+    def end(self, ending: Ending | None = None, error: BaseException | str | None = None) -> None:
+        """Steps still open pause or are canceled with the call. A later `end` corrects this one."""
+        run = self.run
+        run.tell(f.CallEnded(run.now(), self.key, *self._stop(ending, error)))
+        holds_run, self._ended = not self._ended and self._parent_key is None, True
+        if holds_run:
+            run.release()
+        else:
+            run.save_if_closed()

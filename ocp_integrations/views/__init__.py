@@ -1,0 +1,1 @@
+"""Runs and reports as terminal text or HTML."""
