@@ -1,6 +1,16 @@
 """What one model request came to, in OCP's token streams."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+_MOST_TOKENS = 2**53  # past this, a JSON reader loses digits
+
+
+class Requested(NamedTuple):
+    """What a request asks for, in the client's own spelling."""
+
+    model: str | None = None
+    provider: str | None = None
+    effort: str | None = None
 
 
 class Tokens(NamedTuple):
@@ -31,3 +41,43 @@ class Reply(NamedTuple):
 UNMETERED = Reply()
 REFUSED = Reply(kind="refused")
 REPLAYED = Reply(kind="replayed")
+
+
+def is_count(value: object) -> bool:
+    return type(value) is int and 0 <= value < _MOST_TOKENS
+
+
+def checked_tokens(
+    input: Any,
+    output: Any,
+    *,
+    input_includes_cache: bool,
+    cache_read: Any = None,
+    cache_write: Any = None,
+    cache_write_5m: Any = None,
+    cache_write_1h: Any = None,
+    reasoning: Any = None,
+    other: tuple[tuple[str, Any], ...] = (),
+) -> Tokens | None:
+    """Streams from a provider's counts, or None when those cannot be a bill.
+
+    Every request has some input, so none at all is a client's stand-in for usage that never came.
+    """
+    if not (is_count(input) and is_count(output)):
+        return None
+    for count in (cache_read, cache_write, cache_write_5m, cache_write_1h, reasoning):
+        if count is not None and not is_count(count):
+            return None
+    read = cache_read or 0
+    # Some clients zero the total once they have the buckets.
+    in_buckets = (cache_write_5m or 0) + (cache_write_1h or 0)
+    written = cache_write or in_buckets
+    if input_includes_cache:
+        input -= read + written
+    if input < 0 or not input + read + written or in_buckets > written or (reasoning or 0) > output:
+        return None
+    if not in_buckets:
+        cache_write_5m = cache_write_1h = None
+    if other:
+        other = tuple((name, count) for name, count in other if count and is_count(count))
+    return Tokens(input, output, read, written, reasoning, cache_write_5m, cache_write_1h, other)

@@ -1,0 +1,39 @@
+"""What a request that raised came to."""
+
+from ocp_integrations.cost.fields import field, word
+from ocp_integrations.cost.tokens import REFUSED, UNMETERED, Reply
+from ocp_integrations.cost.usage import openai_tokens
+
+_DEEPEST_CAUSE = 8
+# LiteLLM gives these a status of its own making, though the provider may have done the work.
+_NO_ANSWER = frozenset(
+    {"APIConnectionError", "MidStreamFallbackError", "TimeoutException", "TransportError", "Timeout"}
+)
+
+
+def reply_of_error(error: object) -> Reply:
+    """Refused on an HTTP error, billed when it holds the reply that failed to parse, else unmetered."""
+    refused = False
+    for _ in range(_DEEPEST_CAUSE):
+        if not isinstance(error, Exception):
+            break
+        if (completion := field(error, "completion")) is not None:
+            tier = word(field(completion, "service_tier"))
+            tokens = openai_tokens(field(completion, "usage"))
+            return Reply(tokens, word(field(completion, "model")), service_tier=tier)
+        if any(kind.__name__ in _NO_ANSWER for kind in type(error).__mro__):
+            return UNMETERED
+        refused = refused or _has_error_status(error)
+        error = error.__cause__
+    return REFUSED if refused else UNMETERED
+
+
+def _has_error_status(error: Exception) -> bool:
+    """An error in the middle of a stream has the stream's status, 200."""
+    response = field(error, "response")
+    status = (
+        field(response, "status_code")
+        or field(field(response, "ResponseMetadata"), "HTTPStatusCode")  # botocore
+        or field(error, "status_code")
+    )
+    return isinstance(status, int) and status >= 400

@@ -1,0 +1,81 @@
+"""What LangChain's chat models ask for and report."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ocp_integrations.cost.fields import field, word
+from ocp_integrations.cost.tokens import REPLAYED, UNMETERED, Reply, Requested, Tokens, checked_tokens
+from ocp_integrations.cost.usage import openai_tokens, reported_usd, warn_unmetered, with_hidden_reasoning
+
+_REMEDY = "If it was streamed, pass stream_usage=True to the chat model."
+_OPENAI_SHAPED = ("openai", "azure", "xai")
+
+
+def requested(metadata: Mapping[str, Any] | None, invocation_params: Mapping[str, Any] | None) -> Requested:
+    """From the arguments of `on_chat_model_start` or `on_llm_start`."""
+    metadata, params = metadata or {}, invocation_params or {}
+    model = metadata.get("ls_model_name") or params.get("model") or params.get("model_name")
+    return Requested(word(model), word(metadata.get("ls_provider")), _effort(params))
+
+
+def declared(chat_model: Any) -> Requested:
+    """What a model object will ask for. It is read as LangChain reads it, so that the two spellings agree."""
+    return requested(chat_model._get_ls_params(), getattr(chat_model, "_identifying_params", None))
+
+
+def _effort(params: Mapping[str, Any]) -> str | None:
+    effort = (
+        params.get("effort")
+        or params.get("reasoning_effort")
+        or field(params.get("reasoning"), "effort")
+        or field(params.get("output_config"), "effort")
+        or params.get("thinking_level")
+    )
+    return word(effort)
+
+
+def reply_of(llm_result: Any, provider: str | None) -> Reply:
+    """From the argument of `on_llm_end`. Candidates of one request each repeat its usage: one is read."""
+    generations = llm_result.generations
+    if not (generations and generations[0]):
+        return UNMETERED
+    message = getattr(generations[0][0], "message", None)
+    usage = getattr(message, "usage_metadata", None)
+    if usage and usage.get("total_cost") == 0:
+        return REPLAYED
+    about = getattr(message, "response_metadata", None) or {}
+    if llm_result.llm_output:
+        about = llm_result.llm_output | about
+    raw_usage = about.get("token_usage")
+    tier = word(about.get("service_tier") or field(about.get("usage"), "service_tier"))
+    tokens = _tokens(usage, provider) if usage else openai_tokens(raw_usage)
+    if tokens is None:
+        warn_unmetered(_REMEDY)
+    model = word(about.get("model_name") or about.get("model"))
+    return Reply(tokens, _once(model), "billed", _once(tier), reported_usd(raw_usage), word(about.get("id")))
+
+
+def _tokens(usage: Mapping[str, Any], provider: str | None) -> Tokens | None:
+    inward, outward = usage.get("input_token_details") or {}, usage.get("output_token_details") or {}
+    # langchain-openai puts these two service tiers in front of the names.
+    tier = "flex_" if "flex" in inward else "priority_" if "priority" in inward else ""
+    prompt, output = usage.get("input_tokens"), usage.get("output_tokens")
+    reasoning = outward.get(tier + "reasoning")
+    if provider in _OPENAI_SHAPED:
+        output, reasoning = with_hidden_reasoning(prompt, output, reasoning, usage.get("total_tokens"))
+    return checked_tokens(
+        prompt,
+        output,
+        input_includes_cache=True,
+        cache_read=inward.get(tier + "cache_read"),
+        cache_write=inward.get(tier + "cache_creation"),
+        cache_write_5m=inward.get("ephemeral_5m_input_tokens"),
+        cache_write_1h=inward.get("ephemeral_1h_input_tokens"),
+        reasoning=reasoning,
+        other=(("input_audio_tokens", inward.get("audio")), ("output_audio_tokens", outward.get("audio"))),
+    )
+
+
+def _once(text: str | None) -> str | None:
+    """LangChain joins a stream's chunks by adding their strings, so a name that came twice is doubled."""
+    return text and text[: (text + text).index(text, 1)]

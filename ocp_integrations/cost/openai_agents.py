@@ -1,0 +1,69 @@
+"""What the OpenAI Agents SDK's model spans ask for and report."""
+
+from typing import Any
+
+from ocp_integrations.cost.fields import field, word
+from ocp_integrations.cost.tokens import Reply, Requested, Tokens, checked_tokens
+from ocp_integrations.cost.usage import openai_tokens, reported_usd, warn_unmetered
+
+_REMEDY = "If it was streamed, give the agent ModelSettings(include_usage=True)."
+
+
+def requested(span_data: Any) -> Requested:
+    """A generation span knows this from its start. A response span knows it only from its response."""
+    if span_data.type == "response":
+        response = span_data.response
+        effort = field(field(response, "reasoning"), "effort")
+        return Requested(word(field(response, "model")), None, word(effort))
+    config = span_data.model_config or {}
+    provider = "litellm" if config.get("model_impl") == "litellm" else word(config.get("provider"))
+    return Requested(word(span_data.model), provider, word(field(config.get("reasoning"), "effort")))
+
+
+def reply_of(span_data: Any) -> Reply:
+    """From a response or generation span that has ended."""
+    if span_data.type != "response":
+        return Reply(_tokens(span_data.usage), _served_model(span_data))
+    response = span_data.response
+    if response is None:
+        return Reply(_tokens(span_data.usage))
+    return Reply(
+        _tokens(span_data.usage or response.usage),
+        word(response.model),
+        "billed",
+        word(field(response, "service_tier")),
+        reported_usd(response.usage),
+        word(response.id),
+    )
+
+
+def reply_of_usage(usage: Any) -> Reply:
+    """From a `Usage` object, or from the flat usage of a turn span."""
+    if field(usage, "input_tokens_details") is not None:
+        return Reply(openai_tokens(usage))
+    tokens = checked_tokens(
+        field(usage, "input_tokens"),
+        field(usage, "output_tokens"),
+        input_includes_cache=True,
+        cache_read=field(usage, "cached_input_tokens"),
+        cache_write=field(usage, "cache_write_input_tokens"),
+    )
+    return Reply(tokens)
+
+
+def _tokens(usage: Any) -> Tokens | None:
+    if usage is None:  # the call failed or was cancelled, which no setting mends
+        return None
+    tokens = openai_tokens(usage)
+    if tokens is None:
+        warn_unmetered(_REMEDY)
+    return tokens
+
+
+def _served_model(span_data: Any) -> str | None:
+    """Only a streamed call keeps it, and adapters put the requested name in its place."""
+    output = span_data.output
+    if not output or field(output[0], "object") != "response":
+        return None
+    model = word(field(output[0], "model"))
+    return None if model == span_data.model else model

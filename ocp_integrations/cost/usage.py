@@ -1,0 +1,91 @@
+"""Each provider API's own usage record, as token streams."""
+
+from typing import Any
+
+from ocp_integrations._trouble import warn_once
+from ocp_integrations.cost.fields import dollars, field
+from ocp_integrations.cost.tokens import Tokens, checked_tokens, is_count
+
+
+def warn_unmetered(remedy: str) -> None:
+    warn_once(
+        ("unmetered", remedy),
+        "A model's reply carried no usable token counts, so its request is recorded as unmetered. %s",
+        remedy,
+    )
+
+
+def openai_tokens(usage: Any) -> Tokens | None:
+    """Chat Completions and Responses, which LiteLLM and most gateways copy."""
+    if (prompt := field(usage, "prompt_tokens")) is not None:
+        output = field(usage, "completion_tokens")
+        inward, outward = field(usage, "prompt_tokens_details"), field(usage, "completion_tokens_details")
+    else:
+        prompt, output = field(usage, "input_tokens"), field(usage, "output_tokens")
+        inward, outward = field(usage, "input_tokens_details"), field(usage, "output_tokens_details")
+    output, reasoning = with_hidden_reasoning(
+        prompt, output, field(outward, "reasoning_tokens"), field(usage, "total_tokens")
+    )
+    buckets = field(inward, "cache_creation_token_details")
+    lifetimes = field(inward, "cache_write_tokens_details")
+    return checked_tokens(
+        prompt,
+        output,
+        input_includes_cache=True,
+        cache_read=field(inward, "cached_tokens"),
+        cache_write=field(inward, "cache_write_tokens") or field(inward, "cache_creation_tokens"),
+        cache_write_5m=field(buckets, "ephemeral_5m_input_tokens"),
+        cache_write_1h=field(buckets, "ephemeral_1h_input_tokens"),
+        reasoning=reasoning,
+        other=(
+            ("input_audio_tokens", field(inward, "audio_tokens")),
+            ("output_audio_tokens", field(outward, "audio_tokens")),
+            ("cache_write_30m_tokens", field(lifetimes, "ttl_30m_tokens")),
+            ("cache_write_12h_tokens", field(lifetimes, "ttl_12h_tokens")),
+        ),
+    )
+
+
+def with_hidden_reasoning(prompt: Any, output: Any, reasoning: Any, total: Any) -> tuple[Any, Any]:
+    """Output and reasoning. xAI, and Gemini behind OpenAI's API, count reasoning only in the total."""
+    if is_count(total) and is_count(prompt) and is_count(output):
+        surplus = total - prompt - output
+        if surplus > 0 and reasoning in (None, 0, surplus):
+            return output + surplus, surplus
+    return output, reasoning
+
+
+def reported_usd(usage: Any) -> float | None:
+    """OpenRouter's charge. With the user's own upstream key it is only a fee, and the rest is named apart."""
+    charged = dollars(field(usage, "cost"))
+    if charged is None or not field(usage, "is_byok"):
+        return charged
+    upstream = dollars(field(field(usage, "cost_details"), "upstream_inference_cost"))
+    return None if upstream is None else charged + upstream
+
+
+def anthropic_tokens(usage: Any) -> Tokens | None:
+    buckets = field(usage, "cache_creation")
+    return checked_tokens(
+        field(usage, "input_tokens"),
+        field(usage, "output_tokens"),
+        input_includes_cache=False,
+        cache_read=field(usage, "cache_read_input_tokens"),
+        cache_write=field(usage, "cache_creation_input_tokens"),
+        cache_write_5m=field(buckets, "ephemeral_5m_input_tokens"),
+        cache_write_1h=field(buckets, "ephemeral_1h_input_tokens"),
+        reasoning=field(field(usage, "output_tokens_details"), "thinking_tokens"),
+    )
+
+
+def bedrock_tokens(usage: Any) -> Tokens | None:
+    buckets = {field(each, "ttl"): field(each, "inputTokens") for each in field(usage, "cacheDetails") or ()}
+    return checked_tokens(
+        field(usage, "inputTokens"),
+        field(usage, "outputTokens"),
+        input_includes_cache=False,
+        cache_read=field(usage, "cacheReadInputTokens"),
+        cache_write=field(usage, "cacheWriteInputTokens"),
+        cache_write_5m=buckets.get("5m"),
+        cache_write_1h=buckets.get("1h"),
+    )
