@@ -1,1 +1,33 @@
-"""The tolerant reader and its sums."""
+"""The tolerant reader and its sums, for OCP 0.1 to 0.4 from any producer."""
+
+from ocp_integrations.reading.acceptance import Acceptance
+from ocp_integrations.reading.configurations import Configuration, pool_names
+from ocp_integrations.reading.corpus import Corpus
+from ocp_integrations.reading.grouping import DIMENSIONS
+from ocp_integrations.reading.parse import UnreadableError, read_run
+from ocp_integrations.reading.records import Attempt
+from ocp_integrations.reading.rows import Row, RunStats
+from ocp_integrations.reading.run import RunRecord
+from ocp_integrations.reading.selection import Selection
+from ocp_integrations.reading.sources import Skipped
+from ocp_integrations.reading.spend import Spend
+from ocp_integrations.reading.summing import Report, report
+
+__all__ = [
+    "DIMENSIONS",
+    "Acceptance",
+    "Attempt",
+    "Configuration",
+    "Corpus",
+    "Report",
+    "Row",
+    "RunRecord",
+    "RunStats",
+    "Selection",
+    "Skipped",
+    "Spend",
+    "UnreadableError",
+    "pool_names",
+    "read_run",
+    "report",
+]

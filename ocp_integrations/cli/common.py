@@ -1,0 +1,181 @@
+"""What the commands share: arguments, opening runs, and how trouble is told."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+    from ocp_integrations.reading import Corpus, Skipped
+    from ocp_integrations.reading.corpus import Progress, Stage
+
+_MAX_WORKERS = 4  # each holds a Python of its own, and memory is bounded
+_PROGRESS_FROM_FILES = 2000
+
+FIRST_RUN = """\
+To make a first run, add one line to your program and run it:
+  LangGraph    builder.compile(checkpointer=OCPCheckpointer())
+  CrewAI       OCPListener()
+  Agents SDK   add_trace_processor(OCPProcessor())
+Each class imports from ocp_integrations. Runs go to OCP_OUTPUT, else to ./ocp-runs."""
+
+# Strings, since a Path would fold the two slashes of a URL into one.
+Paths = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[PATH]...",
+        help="Files, folders or s3://, gs:// and az:// URLs. Default: OCP_OUTPUT, else ocp-runs.",
+    ),
+]
+Since = Annotated[
+    str | None,
+    typer.Option(
+        metavar="TIME",
+        help="Runs that started at or after this: 2026-05-01, an ISO time, or 7d, 12h, 30m ago.",
+    ),
+]
+Until = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="Runs that started before this. A date includes that day (UTC)."),
+]
+Labels = Annotated[
+    list[str] | None, typer.Option("--label", metavar="KEY=VALUE", help="Runs with this label. Repeatable.")
+]
+Reprice = Annotated[bool, typer.Option("--reprice", help="Work out dollars from tokens at today's prices.")]
+PricesFile = Annotated[
+    str | None,
+    typer.Option("--prices", metavar="FILE", help="Your own rates; implies --reprice. Default: OCP_PRICES."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def stages_for(
+    since: str | None = None,
+    until: str | None = None,
+    labels: list[str] | None = None,
+    reprice: bool = False,
+    prices: str | None = None,
+) -> "list[Stage]":
+    from ocp_integrations.reading import Selection
+
+    stages: list[Stage] = []
+    with input_errors():
+        if since or until or labels:
+            stages.append(Selection.parsed(since, until, labels or ()))
+        if reprice or prices:
+            from ocp_integrations.reading.repricing import Repricing
+
+            stages.append(Repricing(prices or os.environ.get("OCP_PRICES", "").strip() or None))
+    return stages
+
+
+@contextmanager
+def opened(
+    paths: Sequence[str] | None, stages: "Sequence[Stage]" = (), newest_objects: int | None = None
+) -> "Iterator[Corpus]":
+    """The runs to read in this block, with a progress bar on a terminal. Names the skipped files after it."""
+    from ocp_integrations.reading import Corpus
+    from ocp_integrations.reading.sources import default_location
+    from ocp_integrations.store.location import is_url
+
+    if (
+        not paths
+        and not is_url(default := default_location())
+        and not os.path.exists(os.path.expanduser(default))
+    ):
+        fail(f"No runs yet: there is no folder {default}.", FIRST_RUN)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with input_errors(), _progress_bar() as progress:
+        corpus = Corpus(
+            *paths or (),
+            stages=stages,
+            workers=min(cores, _MAX_WORKERS),
+            progress=progress,
+            newest_objects=newest_objects,
+        )
+        yield corpus
+    _name_skipped(corpus.skipped)
+
+
+def no_runs_message(corpus: "Corpus") -> list[str]:
+    where = ", ".join(corpus.locations)
+    if corpus.files_read:
+        return [f"No run in {where} matches the filters."]
+    if corpus.skipped:
+        return [f"No readable runs in {where}."]
+    return [f"No runs in {where}.", FIRST_RUN]
+
+
+def _name_skipped(skipped: "Iterable[Skipped]") -> None:
+    for path, reason in skipped:
+        tell(f"Skipped {path}: {reason}")
+
+
+@contextmanager
+def _progress_bar() -> "Iterator[Progress | None]":
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress as Bar
+
+    # No refresh thread, since worker processes are forked while the bar is up.
+    bar = Bar(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
+    task = bar.add_task("Reading runs")
+
+    def advance(done: int, total: int) -> None:
+        if total >= _PROGRESS_FROM_FILES:
+            bar.update(task, completed=done, total=total)
+            bar.start()
+            bar.refresh()
+
+    try:
+        yield advance
+    finally:
+        if bar.live.is_started:
+            bar.stop()
+
+
+@contextmanager
+def input_errors() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except (OSError, ValueError, ImportError) as error:
+        fail(f"Error: {error}")
+
+
+def tell(*messages: str) -> None:
+    """On standard error. Only `FIRST_RUN` may span lines: the rest can hold names from documents."""
+    from ocp_integrations.views.text import printable
+
+    for message in messages:
+        print(message if message is FIRST_RUN else printable(message), file=sys.stderr)
+
+
+def fail(*messages: str) -> NoReturn:
+    tell(*messages)
+    raise typer.Exit(2)
+
+
+def print_lines(lines: "Iterable[Text]") -> None:
+    if not sys.stdout.isatty():
+        print("\n".join(line.plain for line in lines))
+        return
+    from rich.console import Console
+
+    console = Console(soft_wrap=True)
+    for line in lines:
+        console.print(line)
+
+
+def print_json(value: object) -> None:
+    import json
+
+    print(json.dumps(value, indent=2))

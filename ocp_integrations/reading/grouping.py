@@ -1,0 +1,166 @@
+"""Runs and their attempts sorted into rows."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from operator import attrgetter
+
+from ocp_integrations.reading.configurations import Setup, departures, pool_names
+from ocp_integrations.reading.records import Attempt
+from ocp_integrations.reading.rows import Row
+from ocp_integrations.reading.run import RunRecord
+from ocp_integrations.reading.spend import Spend
+
+_OF_ATTEMPT: dict[str, Callable[[Attempt], str | None]] = {
+    "model": attrgetter("model_name"),
+    "node": attrgetter("node"),
+    "harness": attrgetter("harness"),
+    "cause": lambda attempt: attempt.cause.type if attempt.cause else None,
+    "outcome": attrgetter("status"),
+    "session": attrgetter("session"),
+}
+_OF_RUN: dict[str, Callable[[RunRecord], Hashable]] = {
+    "day": lambda run: started.date().isoformat() if (started := run.started) else None,
+    "task": attrgetter("task"),
+    "configuration": attrgetter("setup"),  # named at the end, when all setups are known
+    "acceptance": lambda run: run.acceptance.result,
+    "run": attrgetter("id"),
+}
+_LABEL = "label:"
+DIMENSIONS = (*_OF_ATTEMPT, *_OF_RUN, f"{_LABEL}KEY")
+
+# Attempts carry these, but most runs have one of each, and then the rows are of whole runs.
+_OFTEN_WHOLE = {"harness", "session"}
+_BATCH_ATTEMPTS = 5000
+
+Key = tuple[Hashable, ...]
+
+
+def checked_dimensions(by: str | Iterable[str]) -> tuple[str, ...]:
+    names = (name.strip() for each in ([by] if isinstance(by, str) else by) for name in each.split(","))
+    dimensions = tuple(dict.fromkeys(names))
+    for name in dimensions:
+        if not (name in _OF_ATTEMPT or name in _OF_RUN or (name.startswith(_LABEL) and name != _LABEL)):
+            raise ValueError(f"cannot group by {name!r}; choose from {', '.join(DIMENSIONS)}")
+    return dimensions
+
+
+class Tally:
+    """Rows in the making. Tallies of different runs can be merged, also across processes."""
+
+    def __init__(self, by: Sequence[str], runs: Iterable[RunRecord] = ()) -> None:
+        self.by = by
+        self.runs = 0
+        self.total = Row()
+        self.preference_ids: set[str] = set()
+        self._of_attempt = [name for name in by if name in _OF_ATTEMPT]
+        self._of_run = [name for name in by if name not in _OF_ATTEMPT]
+        self._whole_runs = _OFTEN_WHOLE.issuperset(self._of_attempt)
+        self._rows: dict[Key, Row] = defaultdict(Row)  # keyed by the run's values, then the attempt's
+        self._add_runs(runs)
+
+    def merge(self, other: "Tally") -> None:
+        self.runs += other.runs
+        self.total.add(other.total)
+        self.preference_ids |= other.preference_ids
+        self._whole_runs &= other._whole_runs
+        for key, row in other._rows.items():
+            self._rows[key].add(row)
+
+    def rows(self) -> list[Row]:
+        """Days in order; anything else with the dearest first."""
+        setups = {value for key in self._rows for value in key if isinstance(value, Setup)}
+        names: dict[Hashable, str] = dict(pool_names(setups).items())
+        apart = departures(setups)
+        order = [[*self._of_run, *self._of_attempt].index(name) for name in self.by]
+        rows: dict[Key, Row] = {}
+        for values, part in self._rows.items():
+            key = tuple(names.get(values[at]) or _text(values[at]) for at in order)
+            row = rows.setdefault(key, Row(key))
+            row.add(part)
+            row.departures = next((apart[value] for value in values if isinstance(value, Setup)), [])
+        if not self._whole_runs:
+            for row in (*rows.values(), self.total):
+                row.stats = None
+        return sorted(rows.values(), key=self._rank)
+
+    def _rank(self, row: Row) -> tuple[object, ...]:
+        key = [value or "" for value in row.key]
+        day = key[0] if self.by and self.by[0] == "day" else ""
+        return (day, -(row.spend.known_usd or 0.0), -(row.spend.tokens or 0), key)
+
+    def _add_runs(self, runs: Iterable[RunRecord]) -> None:
+        batch = _Batch(self._of_attempt)
+        for run in runs:
+            self.runs += 1
+            if run.document.run.preferences:
+                self.preference_ids.update(preference.id for preference in run.preferences)
+            key = tuple([_run_value(name, run) for name in self._of_run]) if self._of_run else ()
+            if self._whole_runs and self._add_whole(run, key):
+                continue
+            batch.add(run, key)
+            if len(batch.attempts) > _BATCH_ATTEMPTS:
+                self._add_batch(batch)
+                batch = _Batch(self._of_attempt)
+        self._add_batch(batch)
+
+    def _add_whole(self, run: RunRecord, key: Key) -> bool:
+        for name in self._of_attempt:
+            values = set(map(_OF_ATTEMPT[name], run.attempts)) - {None}
+            if len(values) > 1:
+                self._whole_runs = False
+                return False
+            key += (next(iter(values), None),)
+        row = Row.of(run)
+        if "configuration" in self.by:
+            row.configuration = run.configuration
+        self._rows[key].add(row)
+        self.total.add(row)
+        return True
+
+    def _add_batch(self, batch: "_Batch") -> None:
+        for key, attempts in batch.groups.items():
+            self._rows[key].spend += Spend.of(attempts)
+        for key, attempts in batch.rework_groups.items():
+            self._rows[key].rework += Spend.of(attempts)
+        self.total.spend += Spend.of(batch.attempts) + Spend(runs_without_record=batch.runs_without_record)
+        self.total.rework += Spend.of(batch.rework)
+
+
+class _Batch:
+    """Attempts are summed many at a time, which is much faster than one by one."""
+
+    def __init__(self, dimensions: list[str]) -> None:
+        self._values = [_OF_ATTEMPT[name] for name in dimensions]
+        self._model_at = dimensions.index("model") if "model" in dimensions else None
+        self.attempts: list[Attempt] = []
+        self.rework: list[Attempt] = []
+        self.groups: dict[Key, list[Attempt]] = defaultdict(list)
+        self.rework_groups: dict[Key, list[Attempt]] = defaultdict(list)
+        self.runs_without_record = 0
+
+    def add(self, run: RunRecord, run_key: Key) -> None:
+        self.attempts += run.attempts
+        self.runs_without_record += run.lacks_record
+        rework_ids = run.rework_ids
+        for attempt in run.attempts:
+            values = [value(attempt) for value in self._values]
+            is_rework = attempt.id in rework_ids
+            if is_rework:
+                self.rework.append(attempt)
+            for model, share in attempt.by_model() if self._model_at is not None else [(None, attempt)]:
+                if self._model_at is not None:
+                    values[self._model_at] = model
+                key = (*run_key, *values)
+                self.groups[key].append(share)
+                if is_rework:
+                    self.rework_groups[key].append(share)
+
+
+def _run_value(dimension: str, run: RunRecord) -> Hashable:
+    if dimension in _OF_RUN:
+        return _OF_RUN[dimension](run)
+    return run.labels.get(dimension.removeprefix(_LABEL))
+
+
+def _text(value: Hashable) -> str | None:
+    return None if value is None else str(value)

@@ -1,0 +1,91 @@
+"""Bytes or a dictionary to a run, or the reason why they are none."""
+
+import os
+from codecs import BOM_UTF8
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from ocp_integrations.reading.records import Document
+from ocp_integrations.reading.run import RunRecord
+
+VERSIONS = ("0.1", "0.2", "0.3", "0.4")
+MAX_BYTES = 64 * 1024 * 1024
+
+# Not strict, because JSON Schema counts 12.0 as an integer.
+_decode = msgspec.json.Decoder(Document, strict=False).decode
+
+
+class UnreadableError(ValueError):
+    """The input is not a run that can be read. The message gives the cause."""
+
+
+class _Envelope(msgspec.Struct):
+    ocp: Any = None
+    kind: Any = None
+
+
+def read_run(source: str | os.PathLike[str] | bytes | Mapping[str, Any]) -> RunRecord:
+    """One run from a file's path, its content, or a document as a dictionary."""
+    if isinstance(source, Mapping):
+        return parse(msgspec.json.encode(source))
+    if isinstance(source, bytes):
+        return parse(source)
+    path = os.fspath(source)
+    return parse(read_file(path), path)
+
+
+def read_file(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            check_size(os.fstat(file.fileno()).st_size)
+            return file.readall()
+    except OSError as error:
+        raise UnreadableError(error.strerror) from None
+
+
+def check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise UnreadableError(f"larger than the limit of {MAX_BYTES >> 20} MiB")
+
+
+def parse(data: bytes, location: str | None = None) -> RunRecord:
+    check_size(len(data))
+    data = data.removeprefix(BOM_UTF8)
+    try:
+        document = _decode(data)
+    except (ValueError, RecursionError) as error:
+        _check_envelope(data)
+        raise UnreadableError(f"not a valid OCP run: {error}") from None
+    _check_kind(document.ocp, document.kind)
+    return RunRecord(document, location)
+
+
+def _check_envelope(data: bytes) -> None:
+    """Raises the plainest cause, if it lies in the file as a whole and not in one field."""
+    if not data.strip():
+        raise UnreadableError("the file is empty")
+    try:
+        envelope = msgspec.json.decode(data.decode(), type=_Envelope)
+    except UnicodeDecodeError:
+        raise UnreadableError("not UTF-8 text") from None
+    except RecursionError:
+        raise UnreadableError("nested deeper than the limit of about 1,000 levels") from None
+    except msgspec.ValidationError:
+        raise UnreadableError("not an OCP document: it is not a JSON object") from None
+    except msgspec.DecodeError as error:
+        cause = "the JSON is truncated" if "truncated" in str(error) else str(error)
+        raise UnreadableError(cause) from None
+    _check_kind(envelope.ocp, envelope.kind)
+
+
+def _check_kind(version: object, kind: object) -> None:
+    if version is None:
+        raise UnreadableError("not an OCP document: it has no 'ocp' version")
+    if version not in VERSIONS:
+        raise UnreadableError(
+            f"unknown OCP version {version!r:.40}; known are {', '.join(map(repr, VERSIONS))}"
+        )
+    if kind == "flow":
+        raise UnreadableError("an OCP flow, which describes a workflow and is not a run")

@@ -1,0 +1,174 @@
+"""One run, with what its document implies worked out when asked for."""
+
+from collections import defaultdict
+from datetime import datetime
+
+from ocp_integrations.document.vocabulary import PRODUCER_NAME
+from ocp_integrations.reading.acceptance import Acceptance, acceptance_of, scores_of
+from ocp_integrations.reading.configurations import (
+    Configuration,
+    Setup,
+    configuration_from,
+    setup_of,
+    text_of,
+)
+from ocp_integrations.reading.records import Document, Preference, RunExt, time_of
+from ocp_integrations.reading.spend import Spend
+
+_REWORK = frozenset(("rejected", "failed"))
+_NO_EXT = RunExt()
+
+
+class RunRecord:
+    """A run as read from a document of any producer, or from a run and its continuations."""
+
+    def __init__(self, document: Document, location: str | None = None) -> None:
+        self.document = document
+        self.location = location
+        self.id = document.run.id
+        self.part_ids = [self.id]  # with those of its continuations
+        self.attempts = document.attempts or []
+        self.nodes = document.nodes or []
+        self.edges = document.edges or []
+        self.signals = document.run.signals or []
+        self._ext = document.run.ext or _NO_EXT
+
+    def __repr__(self) -> str:
+        return f"<RunRecord {self.id!r}>"
+
+    @property
+    def producer(self) -> str | None:
+        return self.document.producer.name if self.document.producer else None
+
+    @property
+    def title(self) -> str | None:
+        return self.document.run.title
+
+    @property
+    def labels(self) -> dict[str, str]:
+        labels = self.document.run.labels or {}
+        return {key: text_of(value) for key, value in labels.items() if value is not None}
+
+    @property
+    def task(self) -> str | None:
+        """Before OCP 0.3 a task was a label."""
+        task = self.document.run.task
+        return task.id if task else self.labels.get("task")
+
+    @property
+    def sessions(self) -> list[str]:
+        return list(dict.fromkeys(attempt.session for attempt in self.attempts if attempt.session))
+
+    @property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(name for each in self.attempts for name, _ in each.by_model() if name))
+
+    @property
+    def continues(self) -> str | None:
+        """The id of an earlier part of this run that was not read with it."""
+        return self._ext.continues
+
+    @property
+    def ending(self) -> str | None:
+        """finished, refused, failed, canceled, paused, lost or running; None where the producer is silent."""
+        if self._ext.ending or self.document.run.ended_at:
+            return self._ext.ending
+        return "running" if any(attempt.is_open for attempt in self.attempts) else None
+
+    @property
+    def error_type(self) -> str | None:
+        return self._ext.error_type
+
+    @property
+    def started(self) -> datetime | None:
+        starts = (attempt.started for attempt in self.attempts)
+        return time_of(self.document.run.started_at) or min(filter(None, starts), default=None)
+
+    @property
+    def ended(self) -> datetime | None:
+        return time_of(self.document.run.ended_at)
+
+    @property
+    def waited_seconds(self) -> float:
+        return self._ext.waited_seconds
+
+    @property
+    def seconds(self) -> float | None:
+        """The run's duration without the wait for people; None until it has ended."""
+        started, ended = self.started, self.ended
+        if not (started and ended and started <= ended):
+            return None
+        return max(0.0, (ended - started).total_seconds() - self.waited_seconds)
+
+    @property
+    def acceptance(self) -> Acceptance:
+        return acceptance_of(self.ending, self.document.run.acceptance_rule, self.signals, self.ended)
+
+    @property
+    def scores(self) -> dict[str, float]:
+        return scores_of(self.signals)
+
+    @property
+    def preferences(self) -> list[Preference]:
+        return list({each.id: each for each in self.document.run.preferences or ()}.values())
+
+    @property
+    def configuration(self) -> Configuration | None:
+        return configuration_from(bytes(self.document.run.configuration))
+
+    @property
+    def setup(self) -> Setup | None:
+        """What `pool_names` needs to say which runs share a configuration."""
+        configuration = self.configuration
+        return setup_of(configuration, self.attempts) if configuration else None
+
+    @property
+    def lacks_record(self) -> bool:
+        """An earlier part is missing, or a producer that may not see usage recorded none."""
+        if self._ext.continues is not None:
+            return True
+        return self.producer != PRODUCER_NAME and not any(each.cost or each.model for each in self.attempts)
+
+    @property
+    def spend(self) -> Spend:
+        spend = Spend.of(self.attempts)
+        spend.runs_without_record = int(self.lacks_record)
+        return spend
+
+    @property
+    def rework(self) -> Spend:
+        """What the rejected and failed attempts cost, with the work nested in them."""
+        ids = self.rework_ids
+        return Spend.of([attempt for attempt in self.attempts if attempt.id in ids])
+
+    @property
+    def rework_ids(self) -> set[str]:
+        ids = {attempt.id for attempt in self.attempts if attempt.status in _REWORK}
+        if ids and (parents := self.parents):
+            children = defaultdict(list)
+            for child, parent in parents.items():
+                children[parent].append(child)
+            unvisited = list(ids)
+            while unvisited:
+                nested = children.pop(unvisited.pop(), [])
+                ids.update(nested)
+                unvisited += nested
+        return ids
+
+    @property
+    def parents(self) -> dict[str, str]:
+        """For each attempt that is nested in another, that one's id. A handoff is not nesting."""
+        spawns = [edge for edge in self.edges if edge.kind == "spawn" and not edge.is_handoff]
+        if not spawns:
+            return {}
+        at_node = defaultdict(list)
+        for attempt in self.attempts:
+            at_node[attempt.node].append(attempt.id)
+        parents = {}
+        for edge in spawns:
+            # An edge between nodes alone is of use when it can mean only one parent.
+            sources = [edge.from_attempt] if edge.from_attempt else at_node[edge.source]
+            if len(sources) == 1:
+                for child in [edge.to_attempt] if edge.to_attempt else at_node[edge.target]:
+                    parents[child] = sources[0]
+        return parents

@@ -1,0 +1,55 @@
+"""Filters by time and label."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from ocp_integrations.reading.records import time_of
+from ocp_integrations.reading.run import RunRecord
+
+_AGO = re.compile(r"(\d{1,4})([mhdw])")
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_DATE = re.compile(r"\d{4}-?\d\d-?\d\d")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A stage that keeps the runs that started in [since, until) and have one of each label's values."""
+
+    since: datetime | None = None
+    until: datetime | None = None
+    labels: Mapping[str, Collection[str]] = field(default_factory=dict)
+
+    @classmethod
+    def parsed(
+        cls, since: str | None = None, until: str | None = None, labels: Iterable[str] = ()
+    ) -> "Selection":
+        """From the words that the commands take: `"7d"`, `"2026-05-01"`, `["tenant=acme"]`."""
+        values: dict[str, set[str]] = {}
+        for label in labels:
+            key, equals, value = label.partition("=")
+            if not (key and equals):
+                raise ValueError(f"write a label as KEY=VALUE, not {label!r}")
+            values.setdefault(key, set()).add(value)
+        if until and _DATE.fullmatch(until):
+            until += "T23:59:59.999999"
+        return cls(_time(since) if since else None, _time(until) if until else None, values)
+
+    def __call__(self, runs: Iterator[RunRecord]) -> Iterator[RunRecord]:
+        return filter(self._keeps, runs)
+
+    def _keeps(self, run: RunRecord) -> bool:
+        if self.since or self.until:
+            started = run.started
+            if not started or (self.since and started < self.since) or (self.until and started >= self.until):
+                return False
+        return all(run.labels.get(key) in values for key, values in self.labels.items())
+
+
+def _time(text: str) -> datetime:
+    if ago := _AGO.fullmatch(text):
+        return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
+    if time := time_of(text):
+        return time
+    raise ValueError(f"{text!r} is not a time; write 2026-05-01, 2026-05-01T09:30+02:00, or 30m, 12h, 7d, 2w")

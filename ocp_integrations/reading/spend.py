@@ -1,0 +1,166 @@
+"""Sums of attempts' cost that know what they leave out."""
+
+from collections.abc import Sequence
+from operator import add
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from ocp_integrations.document.vocabulary import Json
+from ocp_integrations.reading.records import Attempt, Cost
+
+USD_DIGITS = 12  # hides the float error of a sum, far below any provider's smallest charge
+
+
+class Spend(Struct, gc=False):
+    """What some attempts cost. Unless `complete`, the figures are lower bounds, and `gaps` says why."""
+
+    attempts: int = 0
+    attempts_without_cost: int = 0  # includes plain steps, which leave no gap
+    attempts_without_price: int = 0
+    attempts_without_usage: int = 0  # a model ran, and some or all of its usage never came
+    attempts_lost: int = 0
+    attempts_allocated: int = 0  # their cost was apportioned from a coarser total
+    runs_without_record: int = 0  # no cost at all from another producer, or an earlier part is missing
+    _usd: float = 0.0
+    _allocated_usd: float = 0.0
+    # Each field's sum, and how many attempts gave it (streams) or lacked it (breakdowns).
+    _input: int = 0
+    _input_given: int = 0
+    _cached: int = 0
+    _cached_given: int = 0
+    _written: int = 0
+    _written_given: int = 0
+    _output: int = 0
+    _output_given: int = 0
+    _written_5m: int = 0
+    _written_1h: int = 0
+    _reasoning: int = 0
+    _reasoning_lacking: int = 0
+    _requests: int = 0
+    _requests_lacking: int = 0
+
+    @classmethod
+    def of(cls, attempts: Sequence[Attempt]) -> "Spend":
+        spend = cls(len(attempts))
+        for attempt in attempts:
+            cost = attempt.cost
+            if attempt.status == "lost":
+                spend.attempts_lost += 1
+            elif (attempt.ext and attempt.ext.unmetered_requests) or (cost is None and attempt.model):
+                spend.attempts_without_usage += 1
+            if cost is None:
+                spend.attempts_without_cost += 1
+            else:
+                spend._add(cost)
+        return spend
+
+    def _add(self, cost: Cost) -> None:
+        if cost.input_tokens is not None:
+            self._input += cost.input_tokens
+            self._input_given += 1
+        if cost.cached_input_tokens is not None:
+            self._cached += cost.cached_input_tokens
+            self._cached_given += 1
+        if cost.cache_creation_tokens is not None:
+            self._written_given += 1
+            if cost.cache_creation_tokens:
+                self._written += cost.cache_creation_tokens
+                self._written_5m += cost.cache_creation_5m_tokens or 0
+                self._written_1h += cost.cache_creation_1h_tokens or 0
+        if cost.output_tokens is not None:
+            self._output += cost.output_tokens
+            self._output_given += 1
+        if cost.reasoning_tokens is not None:
+            self._reasoning += cost.reasoning_tokens
+        elif cost.output_tokens != 0:
+            self._reasoning_lacking += 1
+        if cost.requests is not None:
+            self._requests += cost.requests
+        else:
+            self._requests_lacking += 1
+        if cost.usd is not None:
+            self._usd += cost.usd
+        else:
+            self.attempts_without_price += 1
+        if cost.basis == "allocated":
+            self.attempts_allocated += 1
+            self._allocated_usd += cost.usd or 0.0
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(*map(add, astuple(self), astuple(other)))
+
+    @property
+    def _costed(self) -> int:
+        return self.attempts - self.attempts_without_cost
+
+    @property
+    def known_usd(self) -> float | None:
+        """The dollars of the attempts that have a price; None when none has."""
+        return round(self._usd, USD_DIGITS) if self._costed > self.attempts_without_price else None
+
+    @property
+    def usd(self) -> float | None:
+        """Dollars for all the tokens counted here; None when some have no price, or there are none."""
+        return None if self.attempts_without_price else self.known_usd
+
+    @property
+    def allocated_usd(self) -> float:
+        """The part of `known_usd` that was apportioned, not measured."""
+        return round(self._allocated_usd, USD_DIGITS)
+
+    @property
+    def tokens(self) -> int | None:
+        given = self._input_given or self._cached_given or self._written_given or self._output_given
+        return self._input + self._cached + self._written + self._output if given else None
+
+    @property
+    def streams(self) -> dict[str, int | None]:
+        """OCP's cost fields. A stream that no attempt gave is None, and so is a breakdown that one lacks."""
+        bucketed = self._written_given and self._written_5m + self._written_1h == self._written
+        return {
+            "input_tokens": self._input if self._input_given else None,
+            "cached_input_tokens": self._cached if self._cached_given else None,
+            "cache_creation_tokens": self._written if self._written_given else None,
+            "cache_creation_5m_tokens": self._written_5m if bucketed else None,
+            "cache_creation_1h_tokens": self._written_1h if bucketed else None,
+            "output_tokens": self._output if self._output_given else None,
+            "reasoning_tokens": self._reasoning if self._costed and not self._reasoning_lacking else None,
+            "requests": self._requests if self._costed and not self._requests_lacking else None,
+        }
+
+    @property
+    def tokens_complete(self) -> bool:
+        return not (self.attempts_without_usage or self.attempts_lost or self.runs_without_record)
+
+    @property
+    def complete(self) -> bool:
+        return self.tokens_complete and not self.attempts_without_price
+
+    @property
+    def gaps(self) -> list[str]:
+        """What the figures leave out, in words."""
+        gaps = (
+            (self.attempts_without_price, "attempt", "with tokens but no price"),
+            (self.attempts_without_usage, "attempt", "with usage that was never reported"),
+            (self.attempts_lost, "attempt", "lost in a crash"),
+            (self.runs_without_record, "run", "with no record of some or all of the cost"),
+        )
+        return [f"{counted(count, noun)} {what}" for count, noun, what in gaps if count]
+
+    def to_json(self) -> Json:
+        return {
+            "attempts": self.attempts,
+            "attempts_without_cost": self.attempts_without_cost,
+            **self.streams,
+            "usd": self.usd,
+            "known_usd": self.known_usd,
+            "allocated_usd": self.allocated_usd,
+            "attempts_allocated": self.attempts_allocated,
+            "complete": self.complete,
+            "gaps": self.gaps,
+        }
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
