@@ -41,7 +41,8 @@ def build_document(run_id: str, log: logs.Log, prices: Prices) -> Json:
     statuses = {record["id"]: record["status"] for record in attempts}
 
     stop = _run_stop(history, facts[-1].at)
-    run = _run_record(run_id, history, min(facts[0].at for facts in log.values() if facts), stop)
+    starts = [facts[0].at for facts in log.values() if facts] + [each.started for each in in_start_order[:1]]
+    run = _run_record(run_id, history, min(starts), stop)
     run["configuration"] = configuration.record
     run["ext"][v.SEGMENTS] = logs.lengths(log)
     if "ended_at" not in run:

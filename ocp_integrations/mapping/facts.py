@@ -9,7 +9,7 @@ in a run. `message` and `feedback` are set only under privacy="full".
 
 from typing import Any, NamedTuple
 
-from ocp_integrations.cost.tokens import Reply
+from ocp_integrations.cost.tokens import Reply, Requested
 from ocp_integrations.document.vocabulary import Ending, Json
 from ocp_integrations.mapping.declared import CheckKind, Overrides, Route, Workflow
 
@@ -95,12 +95,14 @@ class RequestSent(NamedTuple):
     provider: str | None
     effort: str | None
     secondhand: bool
+    within: int | None = None  # the request whose report encloses this one
 
 
 class RequestEnded(NamedTuple):
     at: int
     request: int
     reply: Reply
+    requested: Requested | None = None  # where that was not known at the start
 
 
 class ToolUsed(NamedTuple):

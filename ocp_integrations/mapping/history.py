@@ -81,6 +81,7 @@ class History:
         self.causes.explain(attempt, previous, earlier, replay)
         call.latest[name] = attempt
         if work:
+            attempt.work = work
             call.by_work[work] = attempt
         if handed_from is not None:
             attempt.handed_from = self._steps.get(handed_from)
@@ -108,8 +109,12 @@ class History:
 
     def _step_ended(self, fact: f.StepEnded) -> None:
         attempt = self._steps.get(fact.step)
-        if attempt is not None and fact.step not in self._folded:
-            attempt.stop = Stop(fact.at, fact.ending, fact.error_type, fact.message)
+        if attempt is None or fact.step in self._folded:
+            return
+        attempt.stop = Stop(fact.at, fact.ending, fact.error_type, fact.message)
+        if fact.ending == "failed" and attempt.check == "output" and attempt.checked and attempt.checked.work:
+            # Work that runs again because its guardrail crashed is a retry, not a repair.
+            attempt.call.by_work[attempt.checked.work] = attempt
 
     def _check_decided(self, fact: f.CheckDecided) -> None:
         check = self._steps.get(fact.step)

@@ -60,6 +60,7 @@ class Attempt:
     stop: Stop | None = None
     cause: Json = INITIAL
     own_round = 1
+    work: str | None = None
     wave: int | None = None
     fan_out_cause: Json = INITIAL  # the cause of further copies in the same wave
     check: CheckKind | None = None  # set for a guardrail, a judging router and a user's verdict

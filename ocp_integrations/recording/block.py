@@ -62,6 +62,7 @@ class Block:
         if self._entered is None:
             return
         (live, token, owns_run), self._entered = self._entered, None
+        context.current_place()  # lets a shim notice a call that was cancelled without a word
         context.leave(context.block_run, token)
         try:
             if owns_run:

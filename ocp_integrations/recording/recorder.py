@@ -56,6 +56,7 @@ class RunRecorder:
         session: str | None = None,
         run_id: str | None = None,
         resumes: str | None = None,
+        started_us: int | None = None,
     ) -> Call:
         """Start one invocation of `workflow`: inside `parent`, in `run`, or else wherever the caller is.
 
@@ -77,7 +78,7 @@ class RunRecorder:
         else:
             run.add_options(Rank.NESTED_CALL, self._given_when_nested)
         run.has_work = True
-        call = Call(run, parent_key)
+        call = Call(run, parent_key, started_us)
         # A subgraph's nodes are named from the top, so options that its parent took do not apply again.
         overrides = NO_OVERRIDES if parent is not None else self._overrides
         run.tell(

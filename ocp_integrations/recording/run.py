@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from ocp_integrations.cost.responses import read_usage
 from ocp_integrations.document.vocabulary import FEEDBACK, Json, Tier
@@ -57,14 +57,18 @@ class Run(Signals):
         """The stored document, or while the run is open, the document so far."""
         from ocp_integrations.document.models import Document
 
-        if self._live is None:
-            return None
-        draft = self._live.draft
-        data = saving.stored_document(draft) if draft.stored and not self._live.is_open else None
-        if data is None:
-            saving.load_earlier(draft)
-            data = to_json(build_document(draft.id, draft.log(), draft.options["prices"]))
-        return Document.model_validate_json(data)
+        return Document.model_validate_json(_document_bytes(self._live)) if self._live else None
+
+    def summary(self) -> str:
+        """What `ocp show` prints for this run."""
+        from ocp_integrations.views.terminal import summary_text
+
+        return summary_text(from_json(_document_bytes(self._live))) if self._live else "No run was recorded."
+
+    def _repr_html_(self) -> str | None:
+        from ocp_integrations.views.html import notebook_html
+
+        return notebook_html(from_json(_document_bytes(self._live))) if self._live else None
 
     @property
     def totals(self) -> Totals:
@@ -143,6 +147,14 @@ def current_run() -> Run:
     """The run that the calling node, task or tool is in; outside any, a falsy one that does nothing."""
     live, _ = context.whereabouts()
     return NO_RUN if live is None else run_of(live)
+
+
+def _document_bytes(live: LiveRun) -> bytes:
+    draft = live.draft
+    if draft.stored and not live.is_open and (data := saving.stored_document(draft)):
+        return data
+    saving.load_earlier(draft)
+    return to_json(build_document(draft.id, draft.log(), draft.options["prices"]))
 
 
 def _acceptance_rule(live: LiveRun) -> Json | None:

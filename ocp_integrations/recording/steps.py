@@ -4,7 +4,7 @@ from contextvars import Token
 from types import TracebackType
 from typing import Any, Self
 
-from ocp_integrations.cost.tokens import UNMETERED, Reply
+from ocp_integrations.cost.tokens import UNMETERED, Reply, Requested
 from ocp_integrations.document.vocabulary import Ending
 from ocp_integrations.mapping import facts as f
 from ocp_integrations.mapping.declared import CheckKind, Route
@@ -32,15 +32,17 @@ class Request:
         provider: str | None,
         effort: str | None,
         secondhand: bool = False,
+        within: int | None = None,
     ) -> None:
         self.run = run
         self.key = run.new_key()
         run.has_work = True
-        run.tell(f.RequestSent(run.now(), self.key, step_key, model, provider, effort, secondhand))
+        run.tell(f.RequestSent(run.now(), self.key, step_key, model, provider, effort, secondhand, within))
 
-    def end(self, reply: Reply = UNMETERED) -> None:
+    def end(self, reply: Reply = UNMETERED, requested: Requested | None = None) -> None:
+        """`requested` gives what was not known at the start."""
         run = self.run
-        run.tell(f.RequestEnded(run.now(), self.key, reply))
+        run.tell(f.RequestEnded(run.now(), self.key, reply, requested))
         run.save_if_closed()
 
 
@@ -91,12 +93,12 @@ class Step(_Scope):
 
     __slots__ = ("call", "name")
 
-    def __init__(self, call: "Call", name: str) -> None:
+    def __init__(self, call: "Call", name: str, started_us: int | None = None) -> None:
         self.call = call
         self.name = name
         self.run = run = call.run
         self.key = run.new_key()
-        self.started_us = run.now()
+        self.started_us = started_us or run.now()
 
     @property
     def step_key(self) -> int:
@@ -144,10 +146,10 @@ class Call(_Scope):
 
     __slots__ = ("_ended", "_parent_key")
 
-    def __init__(self, run: LiveRun, parent_key: int | None) -> None:
+    def __init__(self, run: LiveRun, parent_key: int | None, started_us: int | None = None) -> None:
         self.run = run
         self.key = run.new_key()
-        self.started_us = run.now()
+        self.started_us = started_us or run.now()
         self._parent_key = parent_key
         self._ended = False
 
@@ -163,6 +165,7 @@ class Call(_Scope):
         wave: int | None = None,
         handed_from: Step | None = None,
         replay: bool = False,
+        started_us: int | None = None,
     ) -> Step:
         """Start a try at the piece `name`.
 
@@ -170,7 +173,7 @@ class Call(_Scope):
         retry, and after a pause it is the same attempt. Steps of one piece in one `wave` are copies of a
         fan-out. `replay` says that the step replaces one that ran before.
         """
-        step = Step(self, name)
+        step = Step(self, name, started_us)
         source = handed_from.key if handed_from else None
         self.run.tell(f.StepStarted(step.started_us, step.key, self.key, name, work, wave, source, replay))
         return step
