@@ -1,9 +1,11 @@
 """What CrewAI's LLM objects ask for and report."""
 
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ocp_integrations.cost.fields import field, word
-from ocp_integrations.cost.tokens import Reply, Requested, Tokens, checked_tokens
+from ocp_integrations.cost.responses import read_response
+from ocp_integrations.cost.tokens import UNMETERED, Reply, Requested, Tokens, checked_tokens
 from ocp_integrations.cost.usage import (
     bedrock_tokens,
     openai_tokens,
@@ -13,6 +15,9 @@ from ocp_integrations.cost.usage import (
 )
 
 _REMEDY = "CrewAI drops them on some streamed calls (try stream=False) and when the LLM object runs a tool."
+_RESPONSE_VARIABLES = (
+    "final_response final_message final_completion response parsed_response completion_chunk chunk update"
+).split()
 
 
 def requested(llm: Any) -> Requested:
@@ -24,16 +29,42 @@ def requested(llm: Any) -> Requested:
     return Requested(word(field(llm, "model")), provider, (word(effort) or "").lower() or None)
 
 
-def reply_of(usage: Any, llm: Any) -> Reply:
-    """From `LLMCallCompletedEvent.usage` and the event's source. CrewAI never names the served model."""
-    tokens = _tokens(usage, llm)
+def reply_of(usage: Any, llm: Any, callers: Iterable[Mapping[str, Any]] = ()) -> Reply:
+    """From `LLMCallCompletedEvent.usage` and the event's source.
+
+    The event leaves out the served model and tier, some cache counts, and at times all usage. The provider's
+    response is still in `callers`: the local variables of the LLM's methods on the stack, innermost first.
+    """
+    tokens = _tokens(usage)
+    for original in _originals(callers):
+        if _same_request(original.tokens, tokens) if usage else _emits_once(llm):
+            return original._replace(provider=None)
     if tokens is None:
         warn_unmetered(_REMEDY)
+        return UNMETERED
     tier = field(llm, "service_tier") or field(field(llm, "additional_params"), "service_tier")
-    return Reply(tokens, service_tier=word(tier), usd=None if tokens is None else reported_usd(usage))
+    return Reply(tokens, service_tier=word(tier), usd=reported_usd(usage))
 
 
-def _tokens(usage: Any, llm: Any) -> Tokens | None:
+def _originals(callers: Iterable[Mapping[str, Any]]) -> Iterator[Reply]:
+    for variables in callers:
+        held = [variables.get(name) for name in _RESPONSE_VARIABLES]
+        for response in filter(None, (*held, field(variables.get("event"), "response"))):
+            if (reply := read_response(response)) and reply.tokens:
+                yield reply
+
+
+def _same_request(original: Tokens | None, told: Tokens | None) -> bool:
+    """The event may leave out input: that of Gemini's hosted tools."""
+    return bool(original and told and original.output == told.output and original.all_input >= told.all_input)
+
+
+def _emits_once(llm: Any) -> bool:
+    """LiteLLM follows an event without usage with one that has it."""
+    return not field(llm, "is_litellm")
+
+
+def _tokens(usage: Any) -> Tokens | None:
     if field(usage, "inputTokens") is not None:
         return bedrock_tokens(usage)
     if field(usage, "prompt_tokens_details") is not None:

@@ -5,7 +5,14 @@ from typing import Any
 
 from ocp_integrations.cost.fields import field, word
 from ocp_integrations.cost.tokens import REPLAYED, UNMETERED, Reply, Requested, Tokens, checked_tokens
-from ocp_integrations.cost.usage import openai_tokens, reported_usd, warn_unmetered, with_hidden_reasoning
+from ocp_integrations.cost.usage import (
+    anthropic_tier,
+    anthropic_tokens,
+    openai_tokens,
+    reported_usd,
+    warn_unmetered,
+    with_hidden_reasoning,
+)
 
 _REMEDY = "If it was streamed, pass stream_usage=True to the chat model."
 _OPENAI_SHAPED = ("openai", "azure", "xai")
@@ -46,13 +53,23 @@ def reply_of(llm_result: Any, provider: str | None) -> Reply:
     about = getattr(message, "response_metadata", None) or {}
     if llm_result.llm_output:
         about = llm_result.llm_output | about
-    raw_usage = about.get("token_usage")
-    tier = word(about.get("service_tier") or field(about.get("usage"), "service_tier"))
-    tokens = _tokens(usage, provider) if usage else openai_tokens(raw_usage)
+    raw_usage, anthropic_usage = about.get("token_usage"), about.get("usage")
+    tier = word(about.get("service_tier") or field(about.get("serviceTier"), "type"))
+    if field(anthropic_usage, "iterations"):
+        tokens = anthropic_tokens(anthropic_usage)
+    else:
+        tokens = _tokens(usage, provider) if usage else openai_tokens(raw_usage)
     if tokens is None:
         warn_unmetered(_REMEDY)
     model = word(about.get("model_name") or about.get("model"))
-    return Reply(tokens, _once(model), "billed", _once(tier), reported_usd(raw_usage), word(about.get("id")))
+    return Reply(
+        tokens,
+        _once(model),
+        "billed",
+        _once(tier) or anthropic_tier(anthropic_usage),
+        reported_usd(raw_usage),
+        word(about.get("id")),
+    )
 
 
 def _tokens(usage: Mapping[str, Any], provider: str | None) -> Tokens | None:

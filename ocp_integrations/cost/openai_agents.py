@@ -16,7 +16,7 @@ def requested(span_data: Any) -> Requested:
         effort = field(field(response, "reasoning"), "effort")
         return Requested(word(field(response, "model")), None, word(effort))
     config = span_data.model_config or {}
-    provider = "litellm" if config.get("model_impl") == "litellm" else word(config.get("provider"))
+    provider = word(config.get("model_impl")) or ("openai" if "base_url" in config else None)
     return Requested(word(span_data.model), provider, word(field(config.get("reasoning"), "effort")))
 
 

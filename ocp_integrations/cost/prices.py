@@ -1,55 +1,74 @@
-"""Token streams to dollars."""
+"""Token streams to dollars: a price is right or unknown."""
 
 import os
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from math import isnan
 from typing import Any, NamedTuple
 
+from ocp_integrations._trouble import warn_once
+from ocp_integrations.cost.loading import start_loading
+from ocp_integrations.cost.tariffs import Tariff, tariff_for
 from ocp_integrations.cost.tokens import Reply
-from ocp_integrations.document.vocabulary import Json
+from ocp_integrations.cost.user_prices import user_prices
+from ocp_integrations.document.text import fit
+from ocp_integrations.document.vocabulary import EXT, Json
+
+__all__ = ["REPORTED_TARIFF", "SERVICE_TIERS", "Prices", "Quote", "start_loading"]
+
+# What marks a cost that its streams alone cannot price again: a `tariff.id`, and a key of its `ext`.
+REPORTED_TARIFF = "reported by the provider"
+SERVICE_TIERS = EXT + "service_tiers"
+
+_MINUTE_US = 60_000_000  # listed prices change on the minute: by date, and off-peak by time of day
 
 
 class Quote(NamedTuple):
     model_id: str | None
     provider: str | None
     usd: float | None
-    tariff: Json | None
+    tariff: Json | None  # shared between quotes: copy it before changing it
 
 
 class Prices:
-    """The user's rates and aliases over the genai-prices table."""
+    """The user's rates and aliases over the genai-prices table. A bad source raises at once."""
 
     def __init__(self, source: Mapping[str, Any] | str | os.PathLike[str] | None = None) -> None:
-        self.as_mapping: Json = dict(source) if isinstance(source, Mapping) else {}
+        self._user = user_prices(source)
+        self.as_mapping: Json = self._user.as_mapping
 
     def quote(self, requested: str | None, provider: str | None, reply: Reply, at_us: int) -> Quote:
         """Name the model and price one request. `usd` is None without tokens or without a rate."""
-        import genai_prices
-
-        tokens = reply.tokens
-        usage = genai_prices.Usage()
-        if tokens:
-            usage = genai_prices.Usage(
-                input_tokens=tokens.input + tokens.cache_read + tokens.cache_write,
-                cache_read_tokens=tokens.cache_read,
-                cache_write_tokens=tokens.cache_write,
-                cache_write_1h_tokens=tokens.cache_write_1h,
-                output_tokens=tokens.output,
-            )
-        when = datetime.fromtimestamp(at_us / 1e6, UTC)
-        for name in filter(None, (reply.model, requested)):
-            try:
-                price = genai_prices.calc_price(
-                    usage, name, provider_id=provider, genai_request_timestamp=when
-                )
-            except LookupError:
-                continue
-            tariff = {"id": f"genai-prices {genai_prices.__version__}", "date": when.date().isoformat()}
-            return Quote(
-                price.model.id, price.provider.id, float(price.total_price) if tokens else None, tariff
-            )
-        return Quote(None, provider, None, None)
+        tokens, served, _, service_tier, reported_usd, _, replier, *_ = reply
+        tariff = tariff_for(
+            self._user, requested, served, provider or replier, service_tier, at_us // _MINUTE_US
+        )
+        model_id, provider, source, rates, usd_with_breakdowns, _ = tariff
+        if tokens is None:
+            return Quote(model_id, provider, None, None)
+        if reported_usd is not None:
+            return Quote(model_id, provider, reported_usd, source | {"id": REPORTED_TARIFF})
+        if tokens.other and usd_with_breakdowns:
+            usd = usd_with_breakdowns(tokens)
+        else:
+            usd = rates.usd(tokens) if rates else None
+        if usd is None or isnan(usd):
+            _warn_unpriced(served or requested, tariff)
+            return Quote(model_id, provider, None, None)
+        return Quote(model_id, provider, usd, source)
 
 
-def start_loading() -> None:
-    """Load the price table in the background, so that no run waits for it."""
+def _warn_unpriced(name: str | None, tariff: Tariff) -> None:
+    if not name:
+        warn_once("unnamed model", "A request named no model, so its tokens are recorded without dollars.")
+        return
+    name = fit(name)
+    warn_once(
+        ("unpriced", name),
+        "No price for model %r (%s), so its tokens are recorded without dollars. Give dollars per million "
+        "tokens, prices={'models': {%r: {'input': 1.0, 'cached_input': 0.1, 'output': 4.0}}}, or a listed "
+        "model that it stands for, prices={'aliases': {%r: 'gpt-4o'}}.",
+        name,
+        tariff.gap,
+        name,
+        name,
+    )

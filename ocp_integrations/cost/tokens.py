@@ -3,6 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 _MOST_TOKENS = 2**53  # past this, a JSON reader loses digits
+STANDARD_TIERS = frozenset({None, "default", "standard", "auto", "on_demand", "unspecified"})
 
 
 class Requested(NamedTuple):
@@ -25,6 +26,10 @@ class Tokens(NamedTuple):
     cache_write_1h: int | None = None
     other: tuple[tuple[str, int], ...] = ()  # named breakdowns that OCP has no field for
 
+    @property
+    def all_input(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
 
 class Reply(NamedTuple):
     """How a request ended. A billed reply without `tokens` is unmetered, not free."""
@@ -35,7 +40,7 @@ class Reply(NamedTuple):
     service_tier: str | None = None
     usd: float | None = None  # only what the provider itself reported
     response_id: str | None = None
-    provider: str | None = None  # only when the reply knows better than the request
+    provider: str | None = None  # for a request that named none
 
 
 UNMETERED = Reply()

@@ -3,8 +3,15 @@
 from typing import Any
 
 from ocp_integrations._trouble import warn_once
-from ocp_integrations.cost.fields import dollars, field
+from ocp_integrations.cost.fields import dollars, field, word
 from ocp_integrations.cost.tokens import Tokens, checked_tokens, is_count
+
+_TICKS_PER_DOLLAR = 10**10
+_GEMINI_MEDIA = (
+    ("input_{}_tokens", "prompt_tokens_details"),
+    ("output_{}_tokens", "candidates_tokens_details"),
+    ("cache_{}_read_tokens", "cache_tokens_details"),
+)
 
 
 def warn_unmetered(remedy: str) -> None:
@@ -56,15 +63,40 @@ def with_hidden_reasoning(prompt: Any, output: Any, reasoning: Any, total: Any) 
 
 
 def reported_usd(usage: Any) -> float | None:
-    """OpenRouter's charge. With the user's own upstream key it is only a fee, and the rest is named apart."""
-    charged = dollars(field(usage, "cost"))
+    """What OpenRouter, Perplexity or xAI says that it charged."""
+    cost = field(usage, "cost")
+    if cost is None:
+        ticks = field(usage, "cost_in_usd_ticks")
+        return ticks / _TICKS_PER_DOLLAR if is_count(ticks) else None
+    charged = dollars(cost.get("total_cost") if isinstance(cost, dict) else cost)
     if charged is None or not field(usage, "is_byok"):
         return charged
+    # With the user's own key for the upstream provider, the charge is only OpenRouter's fee.
     upstream = dollars(field(field(usage, "cost_details"), "upstream_inference_cost"))
     return None if upstream is None else charged + upstream
 
 
 def anthropic_tokens(usage: Any) -> Tokens | None:
+    """Compacting the context is billed too, but is listed apart from the totals."""
+    tokens = _anthropic_counts(usage)
+    for iteration in field(usage, "iterations") or ():
+        if field(iteration, "type") == "compaction":
+            tokens = _added(tokens, _anthropic_counts(iteration))
+    return tokens
+
+
+def _added(tokens: Tokens | None, more: Tokens | None) -> Tokens | None:
+    if tokens is None or more is None:
+        return None
+    return tokens._replace(
+        input=tokens.input + more.input,
+        output=tokens.output + more.output,
+        cache_read=tokens.cache_read + more.cache_read,
+        cache_write=tokens.cache_write + more.cache_write,
+    )
+
+
+def _anthropic_counts(usage: Any) -> Tokens | None:
     buckets = field(usage, "cache_creation")
     return checked_tokens(
         field(usage, "input_tokens"),
@@ -89,3 +121,35 @@ def bedrock_tokens(usage: Any) -> Tokens | None:
         cache_write_5m=buckets.get("5m"),
         cache_write_1h=buckets.get("1h"),
     )
+
+
+def anthropic_tier(usage: Any) -> str | None:
+    return "fast" if field(usage, "speed") == "fast" else word(field(usage, "service_tier"))
+
+
+def gemini_tokens(usage: Any) -> Tokens | None:
+    """Gemini leaves out a count that is zero, and keeps thoughts and tool results apart from the rest."""
+    names = ("prompt", "tool_use_prompt", "candidates", "thoughts")
+    counts = [field(usage, f"{name}_token_count") or 0 for name in names]
+    if not all(map(is_count, counts)):
+        return None
+    prompt, tool_results, answer, thoughts = counts
+    media = tuple(
+        (name.format(modality.lower()), field(each, "token_count"))
+        for name, details in _GEMINI_MEDIA
+        for each in field(usage, details) or ()
+        if (modality := word(field(each, "modality"))) in ("AUDIO", "IMAGE", "VIDEO")
+    )
+    return checked_tokens(
+        prompt + tool_results,
+        answer + thoughts,
+        input_includes_cache=True,
+        cache_read=field(usage, "cached_content_token_count"),
+        reasoning=thoughts,
+        other=media,
+    )
+
+
+def gemini_tier(usage: Any) -> str | None:
+    tier = word(field(usage, "service_tier") or field(usage, "traffic_type"))
+    return tier and tier.lower().removeprefix("on_demand_").removeprefix("traffic_type_")

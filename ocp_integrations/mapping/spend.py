@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from ocp_integrations.cost.prices import Prices, Quote
-from ocp_integrations.cost.tokens import Tokens
+from ocp_integrations.cost.prices import SERVICE_TIERS, Prices, Quote
+from ocp_integrations.cost.tokens import STANDARD_TIERS, Tokens
 from ocp_integrations.document.text import WORD_LENGTH, fit
 from ocp_integrations.document.vocabulary import MODEL_TOKENS, OTHER_TOKENS, Json
 from ocp_integrations.mapping.requests import Request
@@ -22,16 +22,20 @@ class Meter:
     unpriced = 0
     tariff: Json | None = None
     other: dict[str, int] | None = None
+    service_tiers: frozenset[str] = frozenset()  # but the standard one
 
     def add(self, request: Request, quote: Quote) -> None:
         reply = request.reply
         if reply.tokens is not None:
             self._add_tokens(reply.tokens)
+            if reply.service_tier and reply.service_tier not in STANDARD_TIERS:
+                self.service_tiers |= {fit(reply.service_tier, WORD_LENGTH)}
             if quote.usd is None:
                 self.unpriced += 1
             else:
                 self.usd += quote.usd
-                self.tariff = self.tariff or quote.tariff
+                if quote.tariff is not self.tariff:
+                    self.tariff = _joined(self.tariff, quote.tariff)
         elif reply.kind == "refused":
             self.requests += 1
         elif reply.kind == "billed":
@@ -60,33 +64,44 @@ class Meter:
     def dollars(self) -> float:
         return round(self.usd, _USD_DIGITS)
 
-    def streams(self) -> Json:
-        streams = {
+    def cost_fields(self) -> Json:
+        fields: Json = {
             "input_tokens": self.input,
             "cached_input_tokens": self.cache_read,
             "cache_creation_tokens": self.cache_write,
             "output_tokens": self.output,
         }
         if self.cache_write and self.write_5m + self.write_1h == self.cache_write:
-            streams["cache_creation_5m_tokens"] = self.write_5m
-            streams["cache_creation_1h_tokens"] = self.write_1h
+            fields["cache_creation_5m_tokens"] = self.write_5m
+            fields["cache_creation_1h_tokens"] = self.write_1h
         if self.reasoning is not None:
-            streams["reasoning_tokens"] = self.reasoning
-        return streams
+            fields["reasoning_tokens"] = self.reasoning
+        fields["requests"] = self.requests
+        if not self.unpriced:
+            fields["usd"] = self.dollars
+        return fields
 
     def cost(self) -> Json | None:
         if self.unmetered and not self.metered:
             return None
-        cost = self.streams()
-        cost["requests"] = self.requests
+        cost = self.cost_fields()
         cost["basis"] = "measured"
-        if not self.unpriced:
-            cost["usd"] = self.dollars
-            if self.tariff:
-                cost["tariff"] = self.tariff
+        if self.tariff and not self.unpriced:
+            cost["tariff"] = self.tariff
         if self.other:
             cost["ext"] = {OTHER_TOKENS: self.other}
+        if self.service_tiers:
+            cost.setdefault("ext", {})[SERVICE_TIERS] = sorted(self.service_tiers)
         return cost
+
+
+def _joined(earlier: Json | None, later: Json | None) -> Json | None:
+    """Every table that priced a sum, under the date of its first request."""
+    if not (earlier and later):
+        return earlier or later
+    if later["id"] in earlier["id"]:
+        return earlier
+    return earlier | {"id": fit(f"{earlier['id']} + {later['id']}")}
 
 
 Quoted = tuple[Request, Quote]
@@ -119,7 +134,7 @@ def main_request(requests: list[Quoted], cost: Json | None) -> Quoted:
     if len(by_model) <= 1 or cost is None:
         return next(iter(by_model.values()), requests)[-1]
     meters = {name: meter_of(each) for name, each in by_model.items()}
-    cost.setdefault("ext", {})[MODEL_TOKENS] = {name: meter.streams() for name, meter in meters.items()}
+    cost.setdefault("ext", {})[MODEL_TOKENS] = {name: meter.cost_fields() for name, meter in meters.items()}
     return by_model[max(meters, key=lambda name: meters[name].tokens)][-1]
 
 

@@ -8,9 +8,25 @@ from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.script import MARKER, Asked, Bill, Fail, Say
-from tests.support.wire import chat_completions, messages, responses
+from tests.support.wire import (
+    chat_completions,
+    converse,
+    embeddings,
+    gemini,
+    gemini_embeddings,
+    messages,
+    ollama,
+    responses,
+)
 
-WIRES = [chat_completions, responses, messages]
+WIRES = [chat_completions, responses, embeddings, messages, gemini, gemini_embeddings, converse, ollama]
+# What clients ask before a request. None of it is billed.
+PREFLIGHTS = {
+    "/count_tokens": {"input_tokens": 10},
+    ":countTokens": {"totalTokens": 10},
+    "/count-tokens": {"inputTokens": 10},
+    "/api/show": {"template": "", "model_info": {}, "capabilities": ["completion", "tools"]},
+}
 
 
 class Provider:
@@ -42,10 +58,9 @@ class Provider:
 
     def receive(self, wire, path, text):
         body = json.loads(text)
+        model, stream = getattr(wire, "asks", _asks)(path, body)
         with self._changed:
-            asked = Asked(
-                path, body, text, len(self.asked) + 1, body.get("model", ""), bool(body.get("stream"))
-            )
+            asked = Asked(path, body, text, len(self.asked) + 1, model, stream)
             answer = self._script.popleft() if self._script else self.answer(asked)
             answer = Say(answer) if isinstance(answer, str) else answer
             bill = None
@@ -56,6 +71,10 @@ class Provider:
             self.asked.append(asked)
             self._changed.notify_all()
         return asked, answer, bill
+
+
+def _asks(path, body):
+    return body.get("model", ""), bool(body.get("stream"))
 
 
 def _varied_bill(number, streams):
@@ -80,8 +99,9 @@ class _Handler(BaseHTTPRequestHandler):
             self._serve(self.path.partition("?")[0], text)
 
     def _serve(self, path, text):
-        if path.endswith("/count_tokens"):
-            return self._send_json(200, {"input_tokens": 10})
+        for ending, payload in PREFLIGHTS.items():
+            if path.endswith(ending):
+                return self._send_json(200, payload)
         wire = next((wire for wire in WIRES if wire.serves(path)), None)
         if wire is None:
             return self._send_json(404, {"error": {"message": f"no API at {path}"}})
@@ -92,7 +112,8 @@ class _Handler(BaseHTTPRequestHandler):
         if answer.wait_for:
             answer.wait_for.wait(timeout=60)
         if asked.stream:
-            return self._send(200, "text/event-stream", wire.streamed(asked, answer, bill))
+            content_type = getattr(wire, "STREAM_TYPE", "text/event-stream")
+            return self._send(200, content_type, wire.streamed(asked, answer, bill))
         return self._send_json(200, wire.whole(asked, answer, bill))
 
     def _send_json(self, status, payload):

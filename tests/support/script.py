@@ -35,6 +35,9 @@ class Say:
     served_model: str | None = None
     chunks: int = 3
     wait_for: threading.Event | None = None  # billed at once, answered only when this is set
+    service_tier: str | None = None
+    cut_off: bool = False  # stopped by the token limit (Chat Completions)
+    more_usage: dict = field(default_factory=dict)  # beside the counts, such as OpenRouter's `cost`
 
 
 def call_tool(name, **arguments):

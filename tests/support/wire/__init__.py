@@ -1,4 +1,7 @@
-"""One module for each provider API: which paths it serves, and its answers, whole and streamed."""
+"""One module for each provider API: which paths it serves, and its answers, whole and streamed.
+
+A module has `asks` where the model's name or the choice to stream is not in the usual body fields.
+"""
 
 import json
 
@@ -14,4 +17,4 @@ def pieces(say):
 
 
 def usage_sent(say, usage):
-    return usage if say.usage is True else (say.usage or None)
+    return usage | say.more_usage if say.usage is True else (say.usage or None)

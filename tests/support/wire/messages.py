@@ -5,6 +5,7 @@ import json
 from tests.support.wire import pieces, sse, usage_sent
 
 STREAMS = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
+_ONLY_AT_START = ("cache_creation", "service_tier", "speed")
 
 
 def serves(path):
@@ -22,6 +23,10 @@ def whole(asked, say, bill):
             "ephemeral_1h_input_tokens": bill.cache_write_1h,
         },
     }
+    if bill.reasoning:
+        usage["output_tokens_details"] = {"thinking_tokens": bill.reasoning}
+    if say.service_tier:
+        usage["service_tier"] = say.service_tier
     calls = [
         {"type": "tool_use", "id": f"toolu_{asked.number}_{index}", "name": name, "input": arguments}
         for index, (name, arguments) in enumerate(say.tools)
@@ -44,7 +49,8 @@ def streamed(asked, say, bill):
 
     message = whole(asked, say, bill)
     usage = message["usage"] or {}
-    opening = message | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
+    so_far = {name: count for name, count in usage.items() if name != "output_tokens_details"}
+    opening = message | {"content": [], "stop_reason": None, "usage": so_far | {"output_tokens": 1}}
     yield event("message_start", message=opening)
     for index, block in enumerate(message["content"]):
         if block["type"] == "text":
@@ -58,8 +64,8 @@ def streamed(asked, say, bill):
         for delta in deltas:
             yield event("content_block_delta", index=index, delta=delta)
         yield event("content_block_stop", index=index)
-    # The closing delta repeats the totals, but not the cache buckets.
-    totals = {name: count for name, count in usage.items() if name != "cache_creation"}
+    # The closing delta repeats the totals, but not the cache buckets or the tier.
+    totals = {name: count for name, count in usage.items() if name not in _ONLY_AT_START}
     yield event(
         "message_delta", delta={"stop_reason": message["stop_reason"], "stop_sequence": None}, usage=totals
     )

@@ -31,6 +31,7 @@ def whole(asked, say, bill):
         "tool_choice": "auto",
         "tools": [],
         "reasoning": asked.body.get("reasoning"),
+        "service_tier": say.service_tier,
         "usage": usage_sent(say, usage),
     }
 

@@ -1,0 +1,39 @@
+"""One model's rates, and the arithmetic that every request runs."""
+
+from typing import NamedTuple
+
+from ocp_integrations.cost.tokens import Tokens
+
+
+class Rates(NamedTuple):
+    """Dollars per million tokens. NaN is a rate that nobody gave: it spoils a sum only if it is needed."""
+
+    input: float
+    output: float
+    cache_read: float
+    cache_write: float
+    cache_write_1h: float
+    reasoning: float
+    per_million_requests: float = 0.0
+    # Past this much input, the whole request is billed at `long_context`.
+    longest_input: int = 0
+    long_context: "Rates | None" = None
+
+    def usd(self, tokens: Tokens) -> float:
+        fresh, output, read, written, reasoning, _, written_1h, _ = tokens
+        if self.long_context is not None and fresh + read + written > self.longest_input:
+            return self.long_context.usd(tokens)
+        total = fresh * self.input + self.per_million_requests
+        if read:
+            total += read * self.cache_read
+        if written_1h:
+            total += written_1h * self.cache_write_1h
+            written -= written_1h
+        if written:
+            total += written * self.cache_write
+        if reasoning:
+            total += reasoning * self.reasoning
+            output -= reasoning
+        if output:
+            total += output * self.output
+        return total / 1e6
