@@ -9,10 +9,11 @@ import typer
 from ocp_integrations._version import __version__
 from ocp_integrations.cli.show import show
 from ocp_integrations.cli.signal import signal
+from ocp_integrations.cli.view import view
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-for command in (show, signal):
+for command in (show, view, signal):
     app.command()(command)
 
 

@@ -1,0 +1,46 @@
+"""`ocp view`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ocp_integrations.cli import common
+
+
+def view(
+    paths: common.Paths = None,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="The HTML file to write.")
+    ] = Path("ocp-view.html"),
+    since: common.Since = None,
+    until: common.Until = None,
+    labels: common.Labels = None,
+    reprice: common.Reprice = False,
+    prices: common.PricesFile = None,
+    launch: Annotated[bool, typer.Option("--open", help="Open the page in a browser.")] = False,
+) -> None:
+    """Write one HTML file: configurations compared, a list of runs, and a picture of each run."""
+    from ocp_integrations.reading.spend import counted
+    from ocp_integrations.views.html import Contents, page_html
+    from ocp_integrations.views.text import printable
+
+    # The file is replaced without asking, so a slip such as `-o ocp-runs/*` must not name a document.
+    if output.suffix.lower() not in (".html", ".htm"):
+        common.fail(f"Error: the page's name must end in .html, and {output} does not.")
+    with common.opened(paths, common.stages_for(since, until, labels, reprice, prices)) as corpus:
+        contents = Contents(corpus)
+    if not contents.runs:
+        common.fail(*common.no_runs_message(corpus))
+    choices = (since and f"since {since}", until and f"until {until}", *(labels or ()))
+    selection = ", ".join(filter(None, (*choices, "repriced" if reprice or prices else None)))
+    page = page_html(contents.data(corpus.skipped, selection))
+    output = output.expanduser()
+    with common.input_errors():
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_text(page, encoding="utf-8")
+    print(printable(f"Wrote {counted(contents.runs, 'run')} to {output}"))
+    if launch:
+        import webbrowser
+
+        webbrowser.open(output.resolve().as_uri())

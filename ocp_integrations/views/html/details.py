@@ -1,0 +1,57 @@
+"""All that the page shows of one run once it is opened."""
+
+from datetime import datetime
+
+from ocp_integrations.document.vocabulary import Json
+from ocp_integrations.reading import Attempt, Row, RunRecord, Spend, report
+from ocp_integrations.reading.records import tier_of
+from ocp_integrations.views.html.figures import row_figures, spend_figures
+from ocp_integrations.views.html.graph import graph_of
+
+
+def run_details(run: RunRecord, total: Row) -> Json:
+    steps = report([run], "node").rows
+    origin = min(filter(None, (attempt.started for attempt in run.attempts)), default=None)
+    rework_ids = run.rework_ids
+    rule = run.document.run.acceptance_rule
+    return {
+        "title": run.title,
+        "reason": run.acceptance.reason,
+        "ending": run.ending,
+        "errorType": run.error_type,
+        "waited": run.waited_seconds,
+        "rule": rule and (rule.definition or rule.name or "unnamed"),
+        "total": row_figures(total),
+        "steps": [{"node": step.key[0], **row_figures(step)} for step in steps],
+        "attempts": [_attempt(attempt, origin, attempt.id in rework_ids) for attempt in run.attempts],
+        "signals": [
+            {
+                "name": signal.name,
+                "kind": signal.kind,
+                "value": signal.value,
+                "tier": tier_of(signal.tier),
+                "attempt": signal.at_attempt,
+            }
+            for signal in run.signals
+        ],
+        "graph": graph_of(run, [step.key[0] or "" for step in steps]),
+    }
+
+
+def _attempt(attempt: Attempt, origin: datetime | None, is_rework: bool) -> Json:
+    started, cause = attempt.started, attempt.cause
+    return {
+        "id": attempt.id,
+        "node": attempt.node,
+        "status": attempt.status,
+        "evidence": attempt.evidence,
+        "reason": attempt.outcome and attempt.outcome.reason,
+        "cause": cause and {"type": cause.type, "by": cause.by, "ref": cause.ref},
+        "round": attempt.round,
+        "model": " + ".join(name for name, _ in attempt.by_model() if name),
+        "effort": attempt.effort,
+        "start": (started - origin).total_seconds() if started and origin else None,
+        "seconds": attempt.seconds,
+        "isRework": is_rework,
+        **spend_figures(Spend.of([attempt])),
+    }

@@ -1,0 +1,59 @@
+"""Where a graph's boxes and wires go. Runs of one shape share one layout."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import graphlay
+
+from ocp_integrations.document.vocabulary import Json
+
+_NODE_WIDTH, _NODE_HEIGHT = 156, 72
+_LABEL_SIZE = {"width": 64, "height": 14}
+_MARGIN = 24
+_OPTIONS = {
+    "effort": "fast",
+    "spacing": {"layer_gap": 62, "node_gap": 28, "dummy_gap": 22, "isolated_max_columns": 6},
+    "wrap": {"viewport_aspect": 0.0},
+}
+_OVER_THE_TOP = {"source_port": {"side": "top"}, "target_port": {"side": "top"}}
+
+
+class Wire(NamedTuple):
+    source: int
+    target: int
+    backward: bool
+    labelled: bool
+
+
+@lru_cache(maxsize=1024)
+def layout_of(node_count: int, wires: tuple[Wire, ...]) -> Json:
+    """In pixels from the top left: each box's corner, and each wire's points and label. Do not change it."""
+    graph = graphlay.Graph()
+    for node in range(node_count):
+        graph.node(node, width=_NODE_WIDTH, height=_NODE_HEIGHT)
+    for source, target, backward, labelled in wires:
+        fields: Json = {"label_size": _LABEL_SIZE} if labelled else {}
+        if backward and source != target:
+            # Laid out forwards and then turned round, so that a repair never reorders the steps.
+            graph.edge(target, source, **fields, **_OVER_THE_TOP)
+        else:
+            graph.edge(source, target, **fields)
+    drawing = graphlay.layout(graph, options=_OPTIONS)
+    corner = drawing.bounds["min"]
+
+    def placed(point: Json, shift_x: float = 0, shift_y: float = 0) -> tuple[int, int]:
+        x, y = point["x"] - corner["x"] + shift_x, point["y"] - corner["y"] + shift_y
+        return round(x + _MARGIN), round(y + _MARGIN)
+
+    return {
+        "size": placed(drawing.bounds["max"], _MARGIN, _MARGIN),
+        "nodeSize": (_NODE_WIDTH, _NODE_HEIGHT),
+        "nodes": [placed(node["center"], -_NODE_WIDTH / 2, -_NODE_HEIGHT / 2) for node in drawing.nodes],
+        "edges": [
+            {
+                "points": [placed(point) for point in edge["points"][:: -1 if wire.backward else 1]],
+                "label": placed(edge["label_anchor"]) if wire.labelled and edge["label_anchor"] else None,
+            }
+            for wire, edge in zip(wires, drawing.edges, strict=True)
+        ],
+    }

@@ -1,0 +1,126 @@
+// Draws a run's graph. Positions and routes come with the page.
+
+const EDGE_KINDS = new Map([
+  ["dep", "then"],
+  ["handoff", "handoff"],
+  ["spawn", "starts inside"],
+  ["launch", "launches"],
+  ["other", "related"],
+  ["artifact", "passes a file"],
+  ["repair", "sent back"],
+  ["unused repair", "can send back"],
+  ["retry", "retried"],
+]);
+const COUNTED_EDGES = ["repair", "retry", "handoff"];
+const SMALLEST_SCALE = 0.7;
+const CORNER_RADIUS = 9;
+const MOST_PIPS = 6;
+
+function towards([x, y], [toX, toY], distance) {
+  const length = Math.hypot(toX - x, toY - y) || 1;
+  const share = Math.min(distance / length, 0.5);
+  return [x + (toX - x) * share, y + (toY - y) * share];
+}
+
+function wire(kind, points, ...extras) {
+  const [before, tip] = points.slice(-2);
+  const corner = (point, index) =>
+    `L${towards(point, points[index], CORNER_RADIUS)}Q${point} ${towards(point, points[index + 2], CORNER_RADIUS)}`;
+  const line = `M${points[0]}${points.slice(1, -1).map(corner).join("")}L${towards(tip, before, 4)}`;
+  const degrees = (Math.atan2(tip[1] - before[1], tip[0] - before[0]) * 180) / Math.PI;
+  const head = { class: "head", d: "M0 0L-8 4V-4Z", transform: `translate(${tip}) rotate(${degrees})` };
+  return svg("g", { class: "edge", "data-kind": kind }, svg("path", { d: line }), svg("path", head), extras);
+}
+
+function graphEdge({ kind, source, target, count }, { points, label }) {
+  const words = EDGE_KINDS.get(kind) + (COUNTED_EDGES.includes(kind) && count > 1 ? ` ×${whole(count)}` : "");
+  const text = label && svg("text", { x: label[0], y: label[1] + 4 }, words);
+  return wire(kind, points, text, svg("title", {}, `${source} → ${target}: ${words}`));
+}
+
+function shortened(text, length) {
+  const characters = [...text];
+  return characters.length > length ? `${characters.slice(0, length - 1).join("")}…` : text;
+}
+
+// One pip an attempt; where they would not fit, one bar split by outcome.
+function pips(attempts, room) {
+  const pip = (status, x, width) => svg("rect", { class: "pip", "data-tone": toneOf(status), x, width, height: 8, rx: 2 });
+  if (attempts.length <= MOST_PIPS) return attempts.map(({ status }, index) => pip(status, index * 10, 8));
+  let x = 0;
+  return [...Map.groupBy(attempts, ({ status }) => status)].map(([status, alike]) => {
+    const width = Math.max(2, (room * alike.length) / attempts.length);
+    x += width;
+    return pip(status, x - width, width);
+  });
+}
+
+function graphNode(node, [x, y], [width, height], step, attempts, choose) {
+  const models = [...new Set(attempts.map(({ model }) => model).filter(Boolean))].join(", ");
+  const idle = node.blocked ? "waits for a person" : "did not run";
+  const many = attempts.length > MOST_PIPS && `×${whole(attempts.length)}`;
+  const detail = attempts.length ? joined(many, models) : idle;
+  const price = step ? money(step.cost) : "";
+  return svg(
+    "g",
+    {
+      class: `node ${node.gate ? "gate" : ""} ${attempts.length ? "" : "idle"}`,
+      transform: `translate(${x},${y})`,
+      on: { click: () => attempts.length && choose(attempts.at(-1)) },
+    },
+    svg("title", {}, joined(node.id, node.gate && "gate", counted(attempts.length, "attempt"), models, price)),
+    svg("rect", { class: "box", width, height, rx: 10 }),
+    svg("text", { class: "name", x: 12, y: 22 }, shortened(node.id, 17)),
+    svg("text", { x: 12, y: 39 }, shortened(detail, 21)),
+    svg("g", { transform: `translate(12,${height - 19})` }, pips(attempts, 50)),
+    svg("text", { class: step && usdOf(step.cost) != null ? "price" : "", x: width - 12, y: height - 11, "text-anchor": "end" }, price),
+  );
+}
+
+function graphLegend(graph) {
+  const kinds = new Set(graph.edges.map(({ kind }) => kind));
+  const sample = (shape, words) => html("span", {}, svg("svg", { width: 28, height: 14 }, shape), words);
+  const gate = svg("g", { class: "node gate" }, svg("rect", { class: "box", x: 5, y: 1, width: 22, height: 12, rx: 4 }));
+  const wires = [...EDGE_KINDS].filter(([kind]) => kinds.has(kind));
+  return html(
+    "div",
+    { class: "legend" },
+    wires.map(([kind, words]) => sample(wire(kind, [[0, 7], [28, 7]]), words)),
+    graph.nodes.some((node) => node.gate) && sample(gate, "gate"),
+  );
+}
+
+function graphCard({ graph, steps, attempts }, selection) {
+  const { layout } = graph;
+  const attemptsAt = Map.groupBy(attempts, ({ node }) => node);
+  const stepAt = new Map(steps.map((step) => [step.node, step]));
+  const nodes = graph.nodes.map((node, index) =>
+    graphNode(node, layout.nodes[index], layout.nodeSize, stepAt.get(node.id), attemptsAt.get(node.id) ?? [], selection.choose),
+  );
+  selection.watch((attempt) => nodes.forEach((node, index) => node.classList.toggle("lit", graph.nodes[index].id === attempt.node)));
+  const [width, height] = layout.size;
+  const drawing = svg(
+    "svg",
+    {
+      class: "graph",
+      role: "img",
+      "aria-label": graph.edges.map(({ source, kind, target }) => `${source} ${EDGE_KINDS.get(kind)} ${target}`).join("; ") || "Steps",
+      viewBox: `0 0 ${width} ${height}`,
+      style: { width: `clamp(${width * SMALLEST_SCALE}px, 100%, ${width}px)` },
+    },
+    graph.edges.map((edge, index) => graphEdge(edge, layout.edges[index])),
+    nodes,
+  );
+  const { nodesLeftOut, edgesLeftOut } = graph;
+  return card(
+    "graph",
+    "Graph",
+    graphLegend(graph),
+    html("div", { class: "canvas scroll", tabindex: 0, role: "group", "aria-label": "Graph" }, drawing),
+    nodesLeftOut + edgesLeftOut > 0 &&
+      note(
+        `Too large to draw whole: ${counted(nodesLeftOut, "step")} and ${counted(edgesLeftOut, "connection")} are left out. `,
+        "The costliest steps are drawn; the timeline and the tables have them all.",
+      ),
+  );
+}
