@@ -1,8 +1,13 @@
-"""Model requests, each counted once."""
+"""Model requests, each counted once.
 
-from collections.abc import Iterable
+One request can be reported several times: by a framework's hook, by the framework's span and by a span of
+the provider's client inside that. The outermost report stays, and takes in what the others know.
+"""
 
-from ocp_integrations.cost.tokens import UNMETERED
+from collections.abc import Callable, Iterable, Iterator
+
+from ocp_integrations.cost.otel import combined, totals
+from ocp_integrations.cost.tokens import UNMETERED, Requested
 from ocp_integrations.mapping.facts import RequestEnded, RequestSent
 
 
@@ -10,9 +15,22 @@ class Request:
     reply = UNMETERED
     ended: int | None = None
     duplicate = False
+    paired = False  # a report inside this one has been found to repeat it
 
     def __init__(self, sent: RequestSent) -> None:
         self.sent = sent
+
+    @property
+    def requested(self) -> Requested:
+        return Requested(self.sent.model, self.sent.provider, self.sent.effort)
+
+    def asked_for(self, surer: Requested, otherwise: Requested) -> None:
+        model, provider, effort = (first or second for first, second in zip(surer, otherwise, strict=True))
+        self.sent = self.sent._replace(model=model, provider=provider, effort=effort)
+
+
+# An outer report and an inner one that may be of the same request.
+Pair = tuple[Request, Request]
 
 
 class Requests:
@@ -28,30 +46,100 @@ class Requests:
     def end(self, fact: RequestEnded) -> None:
         request = self.by_key[fact.request]
         request.reply, request.ended = fact.reply, fact.at
+        if fact.requested is not None:
+            request.asked_for(fact.requested, request.requested)
 
     def mark_duplicates(self) -> None:
-        """Of a request that both a framework's hook and a span reported, keep the report with usage."""
-        if not self._any_secondhand:
-            return
-        firsthand: dict[int | None, list[Request]] = {}
-        for request in self.by_key.values():
-            candidates = firsthand.setdefault(request.sent.step, [])
-            if not request.sent.secondhand:
-                candidates.append(request)
-            elif twin := _twin(request, candidates):
-                candidates.remove(twin)
-                (twin if twin.reply.tokens is None and request.reply.tokens else request).duplicate = True
+        if self._any_secondhand:
+            self._merge_nested_spans()
+            _merge(list(_side_by_side(self.by_key.values())), _could_be_hooked)
+
+    def _merge_nested_spans(self) -> None:
+        inside: dict[int, list[Request]] = {}
+        for key, outer in reversed(self.by_key.items()):
+            # Latest first: of several tries, the last is the one that the outer span describes.
+            if inner := inside.pop(key, []):
+                _merge([(outer, each) for each in inner], _could_be_nested)
+            if outer.sent.within is not None:
+                left = [each for each in (*inner, outer) if not each.duplicate]
+                inside.setdefault(outer.sent.within, []).extend(left)
 
 
-def _twin(report: Request, earlier: Iterable[Request]) -> Request | None:
-    in_flight = [each for each in earlier if each.ended is None or each.ended >= report.sent.at]
-    for request in in_flight:
-        ours, theirs = request.reply, report.reply
-        if ours.response_id and ours.response_id == theirs.response_id:
-            return request
-        if ours.tokens and theirs.tokens and ours.tokens.output == theirs.tokens.output:
-            return request
-    return next((each for each in in_flight if not (each.reply.tokens and report.reply.tokens)), None)
+def _side_by_side(requests: Iterable[Request]) -> Iterator[Pair]:
+    """Each hook's report with each span's that was in flight at the same time."""
+    hooks: list[Request] = []
+    spans: list[Request] = []
+    for request in requests:
+        if request.duplicate or request.reply.kind == "replayed":
+            continue
+        own, others = (spans, hooks) if request.sent.secondhand else (hooks, spans)
+        others[:] = [each for each in others if each.ended is None or each.ended >= request.sent.at]
+        for other in others:
+            yield (other, request) if request.sent.secondhand else (request, other)
+        own.append(request)
+
+
+def _merge(pairs: list[Pair], could_be_same: Callable[[Request, Request], bool]) -> None:
+    """Pair reports one to one, on the best evidence first."""
+    _merge_where(pairs, _same_counts)
+    _drop_sums(pairs)
+    _merge_where(pairs, _same_response)
+    _merge_where(pairs, lambda outer, inner: _same_outcome(outer, inner) and could_be_same(outer, inner))
+    _merge_where(pairs, could_be_same)
+
+
+def _unpaired(pairs: list[Pair]) -> Iterator[Pair]:
+    return (pair for pair in pairs if not (pair[0].paired or pair[1].duplicate))
+
+
+def _merge_where(pairs: list[Pair], is_same: Callable[[Request, Request], bool]) -> None:
+    for outer, inner in _unpaired(pairs):
+        if is_same(outer, inner):
+            outer.reply = combined(outer.reply, inner.reply)
+            outer.asked_for(outer.requested, inner.requested)
+            inner.asked_for(outer.requested, inner.requested)  # or its spelling counts as a second model
+            outer.paired = inner.duplicate = True
+
+
+def _drop_sums(pairs: list[Pair]) -> None:
+    """A report that adds up several requests gives way to them, since each is priced on its own."""
+    parts: dict[Request, list[tuple[int, int]]] = {}
+    for outer, inner in _unpaired(pairs):
+        if inner.reply.tokens and inner.sent.step == outer.sent.step:
+            parts.setdefault(outer, []).append(totals(inner.reply.tokens))
+    for outer, counts in parts.items():
+        if outer.reply.tokens and totals(outer.reply.tokens) == tuple(map(sum, zip(*counts, strict=True))):
+            outer.paired = outer.duplicate = True
+
+
+def _same_counts(outer: Request, inner: Request) -> bool:
+    ours, theirs = outer.reply.tokens, inner.reply.tokens
+    return ours is not None and theirs is not None and totals(ours) == totals(theirs)
+
+
+def _same_response(outer: Request, inner: Request) -> bool:
+    return outer.reply.response_id is not None and outer.reply.response_id == inner.reply.response_id
+
+
+def _same_outcome(outer: Request, inner: Request) -> bool:
+    return (outer.reply.kind, not outer.reply.tokens) == (inner.reply.kind, not inner.reply.tokens)
+
+
+def _could_be_nested(outer: Request, inner: Request) -> bool:
+    ours, theirs = outer.reply, inner.reply
+    if ours.tokens and (theirs.kind == "refused" or (ours.response_id and theirs.response_id)):
+        return False
+    # One may carry a prefix, as in "openai/gpt-5".
+    shorter, longer = sorted((outer.sent.model or "", inner.sent.model or ""), key=len)
+    return longer.endswith(shorter)
+
+
+def _could_be_hooked(hook: Request, span: Request) -> bool:
+    """No parent ties a span to a hook, so two bills that differ in both counts are two requests."""
+    ours, theirs = hook.reply.tokens, span.reply.tokens
+    if ours and theirs and totals(ours)[0] != totals(theirs)[0] and ours.output != theirs.output:
+        return False
+    return hook.sent.step == span.sent.step and _could_be_nested(hook, span)
 
 
 def unsent(fact: RequestEnded) -> RequestSent:

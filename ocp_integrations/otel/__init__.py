@@ -1,0 +1,12 @@
+"""Record any framework that emits the OpenTelemetry GenAI conventions."""
+
+try:
+    import opentelemetry.sdk.trace  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        "OCPSpanProcessor needs the OpenTelemetry SDK: pip install 'ocp-integrations[otel]'"
+    ) from error
+
+from ocp_integrations.otel.processor import OCPSpanProcessor
+
+__all__ = ["OCPSpanProcessor"]

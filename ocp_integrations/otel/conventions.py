@@ -1,0 +1,100 @@
+"""What a span says, by the GenAI conventions. Only names, ids and numbers are read; usage is in `cost`."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.trace import StatusCode
+
+from ocp_integrations.cost.fields import word
+from ocp_integrations.cost.otel import Attributes
+from ocp_integrations.document.vocabulary import Ending
+from ocp_integrations.recording.steps import ending_of
+
+SOURCE_CONTRACT = "opentelemetry-semantic-conventions-genai/0.1.0"
+OPERATION = "gen_ai.operation.name"
+# Workflows are `invoke_workflow`, or `invoke_` and a framework's own word. A span's name starts the same.
+INVOKE = "invoke_"
+EXECUTE_TOOL = "execute_tool"
+
+Role = Literal["agent", "workflow", "model", "tool", "other"]
+
+_MODEL_OPERATIONS = ("chat", "generate_content", "text_completion", "embeddings", "realtime_inference")
+_ROLES: dict[str, Role] = {"invoke_agent": "agent", EXECUTE_TOOL: "tool"}
+_ROLES.update(dict.fromkeys(_MODEL_OPERATIONS, "model"))
+_TYPE_NAME = re.compile(r"(?:[\w<>]+\.)*([A-Za-z0-9]\w{0,99})", re.ASCII)
+_TOOL_NAME = re.compile(r"[\w.:/-]{1,128}")
+_CANCELLATIONS = ("CancelledError", "GeneratorExit", "KeyboardInterrupt")
+
+
+class Stop(NamedTuple):
+    ending: Ending
+    error_type: str | None = None
+
+
+def role_of(attributes: Attributes) -> Role | None:
+    """None while the span names no operation: some frameworks set attributes after the start."""
+    operation = attributes.get(OPERATION)
+    if not isinstance(operation, str):
+        return None
+    return _ROLES.get(operation) or ("workflow" if operation.startswith(INVOKE) else "other")
+
+
+def invoked_name(attributes: Attributes) -> str:
+    """Never the span's name, which can be any text."""
+    named = ("gen_ai.agent.name", "gen_ai.workflow.name")
+    first, second = named if attributes[OPERATION] == "invoke_agent" else reversed(named)
+    name = word(attributes.get(first)) or word(attributes.get(second))
+    return name or attributes[OPERATION].removeprefix(INVOKE) or "workflow"
+
+
+def conversation_id(attributes: Attributes) -> str | None:
+    return word(attributes.get("gen_ai.conversation.id"))
+
+
+def tool_name(attributes: Attributes) -> str | None:
+    name = word(attributes.get("gen_ai.tool.name"))
+    return name if name and _TOOL_NAME.fullmatch(name) else None
+
+
+def tool_definitions(attributes: Attributes) -> object:
+    """Unparsed, since they are long and seldom needed. Strands Agents lists names under a key of its own."""
+    return attributes.get("gen_ai.tool.definitions") or attributes.get("gen_ai.agent.tools")
+
+
+def defined_names(definitions: object) -> list[object]:
+    if isinstance(definitions, str):
+        try:
+            definitions = json.loads(definitions)
+        except ValueError:  # cut short by a limit on the length of attributes
+            return []
+    if not isinstance(definitions, Sequence):
+        return []
+    return [each.get("name") if isinstance(each, Mapping) else each for each in definitions]
+
+
+def stop_of(span: ReadableSpan, attributes: Attributes, raised: BaseException | None) -> Stop:
+    """`raised` is the exception that is leaving the span. OpenTelemetry itself records no cancellation."""
+    status = span.status.status_code
+    if status is not StatusCode.OK and ending_of(raised) == "canceled":
+        return Stop("canceled", type(raised).__name__)
+    if status is not StatusCode.ERROR and "error.type" not in attributes:
+        return Stop("finished")
+    error_type = _error_type(span, attributes)
+    return Stop("canceled" if error_type in _CANCELLATIONS else "failed", error_type)
+
+
+def has_error_status(attributes: Attributes) -> bool:
+    """Whether the provider answered with an HTTP error."""
+    status = attributes.get("http.response.status_code") or attributes.get("error.type")
+    return re.fullmatch(r"[45]\d\d", str(status)) is not None
+
+
+def _error_type(span: ReadableSpan, attributes: Attributes) -> str | None:
+    """The class's name without its module, as the other shims give it. Anything else may be a message."""
+    recorded = (event.attributes or {} for event in reversed(span.events) if event.name == "exception")
+    name = attributes.get("error.type") or next(recorded, {}).get("exception.type")
+    match = _TYPE_NAME.fullmatch(name) if isinstance(name, str) else None
+    return match[1] if match else None

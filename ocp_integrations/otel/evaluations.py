@@ -1,0 +1,70 @@
+"""Evaluation results as reported verdicts and scores."""
+
+import math
+from collections import OrderedDict
+from contextlib import suppress
+
+from ocp_integrations._trouble import warn_once
+from ocp_integrations.cost.fields import word
+from ocp_integrations.cost.otel import Attributes
+from ocp_integrations.document.vocabulary import Json
+from ocp_integrations.mapping.facts import Signalled
+from ocp_integrations.mapping.verdicts import verdict_value
+from ocp_integrations.recording.live import LiveRun
+from ocp_integrations.recording.signals import check_against_rule, new_signal
+
+EVENT = "gen_ai.evaluation.result"
+NAME = "gen_ai.evaluation.name"
+
+# Labels are free text. "yes" and "true" are not here: for an evaluation of toxicity they mean failure.
+_PASSED = dict.fromkeys("pass passed accept accepted approved correct".split(), True)
+_PASSED |= dict.fromkeys("fail failed reject rejected incorrect".split(), False)
+_MOST_REMEMBERED = 2_000
+
+# A run, and the key of the step that an evaluation is about.
+Subject = tuple[LiveRun, int | None]
+
+
+class Recent:
+    """The latest spans and responses by id, for evaluations that come after their run has ended."""
+
+    def __init__(self) -> None:
+        self.enabled = False
+        self._subjects: OrderedDict[int | str | None, Subject] = OrderedDict()
+        self.get = self._subjects.get
+
+    def remember(self, id_: int | str | None, subject: Subject) -> None:
+        if self.enabled and id_:
+            self._subjects[id_] = subject
+            if len(self._subjects) > _MOST_REMEMBERED:
+                self._subjects.popitem(last=False)
+
+
+def record(result: Attributes, subject: Subject | None) -> None:
+    if subject is None:
+        message = "An evaluation result is about no span or response of a recent run, so it is not recorded."
+        warn_once("evaluation outside a run", message)
+        return
+    run, step_key = subject
+    for signal in _signals(result):
+        # A rule that reads this name as a verdict leaves no room for its score, and the reverse.
+        with suppress(ValueError):
+            check_against_rule(signal, run.draft.options.get("acceptance"))
+            run.tell(Signalled(run.now(), signal, None, step_key))
+    run.save_if_closed()
+
+
+def _signals(result: Attributes) -> list[Json]:
+    name = word(result.get(NAME))
+    if name is None:
+        return []
+    if "error.type" in result:
+        return [new_signal("verdict", name, "error", "reported", "judge")]
+    signals = []
+    label = word(result.get("gen_ai.evaluation.score.label")) or ""
+    if (passed := _PASSED.get(label.strip().lower())) is not None:
+        signals.append(new_signal("verdict", name, verdict_value(passed, "reported"), "reported", "judge"))
+    score = result.get("gen_ai.evaluation.score.value")
+    if isinstance(score, int | float) and math.isfinite(score):
+        signals.append(new_signal("score", name, float(score), "reported", "judge"))
+    return signals

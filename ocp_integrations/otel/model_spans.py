@@ -1,0 +1,64 @@
+"""Model spans as requests. Any of them may repeat another report; the mapping counts each request once."""
+
+from ocp_integrations._trouble import warn_once
+from ocp_integrations.cost import otel as usage
+from ocp_integrations.cost.errors import reply_of_error
+from ocp_integrations.cost.otel import Attributes
+from ocp_integrations.cost.tokens import Reply
+from ocp_integrations.otel import conventions
+from ocp_integrations.otel.conventions import Stop
+from ocp_integrations.otel.invocations import Invocation, place_within
+from ocp_integrations.recording.context import whereabouts
+from ocp_integrations.recording.steps import Request
+
+
+class ModelSpan:
+    # Whether a span inside this one has reported the try that is under way.
+    try_reported = False
+
+    def __init__(self, request: Request, step_key: int | None, invocation: Invocation | None) -> None:
+        self.request = request
+        self.step_key = step_key
+        self.invocation = invocation
+
+    def end(self, stop: Stop, attributes: Attributes, raised: BaseException | None) -> Reply:
+        reply = usage.reply_of(attributes)
+        if reply.tokens is None and stop.ending == "failed":
+            if conventions.has_error_status(attributes):
+                reply = reply._replace(kind="refused")
+            elif raised is not None:
+                reply = usage.combined(reply, reply_of_error(raised))
+        if self.invocation is not None and (definitions := conventions.tool_definitions(attributes)):
+            self.invocation.tool_definitions = definitions
+        self.request.end(reply, usage.requested(attributes))
+        return reply
+
+
+def start_model_span(
+    attributes: Attributes, parent: Invocation | None, outer: ModelSpan | None
+) -> ModelSpan | None:
+    """None outside any run. `outer` is the model span that this one lies directly in."""
+    place = place_within(parent)
+    invocation = place if isinstance(place, Invocation) else None
+    run, step_key = whereabouts() if place is None else (place.run, place.step_key)
+    if run is None:
+        warn_once(
+            "model span outside a run",
+            "A model was called outside any agent or workflow span, so the call is in no run's record. "
+            "To record such calls, make them inside `with ocp_integrations.run():`.",
+        )
+        return None
+    if invocation is not None:
+        invocation.note_model()
+        step_key = invocation.working_step().key
+    within = None
+    if outer is not None and outer.request.run is run and outer.step_key == step_key:
+        outer.try_reported, within = True, outer.request.key
+    request = Request(run, step_key, *usage.requested(attributes), secondhand=True, within=within)
+    return ModelSpan(request, step_key, invocation)
+
+
+def start_failed_try(attributes: Attributes, parent: Invocation | None, outer: ModelSpan) -> ModelSpan | None:
+    """Pydantic AI reports a try that it gave up on afterwards, and leaves it out of the model span's usage."""
+    reported, outer.try_reported = outer.try_reported, False
+    return None if reported else start_model_span(attributes, parent, None)

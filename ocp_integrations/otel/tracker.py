@@ -1,0 +1,215 @@
+"""Follows the spans of runs from their start to their end."""
+
+import sys
+import weakref
+from collections import deque
+from contextvars import Context, copy_context
+
+from opentelemetry.context import Context as SpanParent
+from opentelemetry.sdk.trace import ReadableSpan, Span
+from opentelemetry.trace import SpanContext, get_current_span
+
+from ocp_integrations._trouble import warn_once
+from ocp_integrations.cost.fields import word
+from ocp_integrations.cost.otel import Attributes
+from ocp_integrations.otel import conventions, evaluations
+from ocp_integrations.otel.conventions import EXECUTE_TOOL, INVOKE, OPERATION, Role, Stop
+from ocp_integrations.otel.evaluations import Subject
+from ocp_integrations.otel.invocations import Invocation
+from ocp_integrations.otel.model_spans import ModelSpan, start_failed_try, start_model_span
+from ocp_integrations.recording.context import whereabouts
+from ocp_integrations.recording.recorder import RunRecorder
+
+MOST_OPEN_INVOCATIONS = 10_000
+_NOTHING: Attributes = {}
+
+
+class Node(weakref.ref[ReadableSpan]):
+    """What is known of one span. It lasts as long as the span object, which can be a parent after its end."""
+
+    span_id: int
+    role: Role | None = None
+    invocation: Invocation | None = None  # its own, or the innermost around it
+    model: ModelSpan | None = None  # its own, or the one that it lies directly in
+    context: Context | None = None  # kept while it may yet turn out to be an invocation
+    handling = 0  # the id of the exception that its caller was handling already
+    has_model_child = False
+    has_ended = False
+
+
+class Tracker:
+    """Telling it of one start or end twice changes nothing."""
+
+    recorder: RunRecorder  # for the invocations that start from now on
+
+    def __init__(self) -> None:
+        self.recent = evaluations.Recent()
+        self._nodes: dict[int, Node] = {}
+        self._unended: dict[int, Invocation] = {}  # oldest first
+        self._dropped: deque[Invocation] = deque()
+
+    def start(self, span: Span, parent_context: SpanParent | None) -> None:
+        parent = self._nodes.get(span.parent.span_id) if span.parent else None
+        attributes = span.attributes or _NOTHING
+        is_gen_ai = OPERATION in attributes
+        if parent is None and not is_gen_ai and not span.name.startswith(INVOKE):
+            return
+        if (known := self._nodes.get(span.context.span_id)) and known() is span:
+            return
+        if parent is None and is_gen_ai:
+            parent = self._adopt(get_current_span(parent_context))
+        node = self._add(span, parent)
+        if is_gen_ai:
+            self._recognise(node, span, attributes)
+            if parent is not None and node.role == "model":
+                parent.has_model_child = True
+        elif span.name.startswith(INVOKE):
+            node.context = copy_context()
+        elif span.name.startswith(EXECUTE_TOOL):
+            node.model = None
+        elif parent and parent.role == "model" and parent.model and "gen_ai.request.model" in attributes:
+            node.role, node.model = "model", start_failed_try(attributes, node.invocation, parent.model)
+
+    def end(self, span: ReadableSpan) -> None:
+        node = self._nodes.get(span.context.span_id)
+        attributes = span.attributes or _NOTHING
+        if node is None:
+            if conventions.role_of(attributes) != "model" and not _evaluations_on(span, attributes):
+                return
+            node = self._add(span, self._nodes.get(span.parent.span_id) if span.parent else None)
+        if node.has_ended:
+            return
+        node.has_ended = True
+        self._recognise(node, span, attributes)
+        node.context = None
+        for result in _evaluations_on(span, attributes):
+            self.evaluate(result, node.span_id, is_here=True)
+        if node.role not in (None, "other"):
+            self._finish(node, span, dict(attributes))
+
+    def locate(self) -> Invocation | None:
+        if not self._nodes:
+            return None
+        node = self._nodes.get(get_current_span().get_span_context().span_id)
+        if node is None:
+            return None
+        self._look_again(node)
+        return node.invocation.innermost_open() if node.invocation else None
+
+    def evaluate(self, result: Attributes, span_id: int | None, *, is_here: bool) -> None:
+        """`is_here` says that the calling code runs in that span, so its run is the caller's."""
+        response_id = word(result.get("gen_ai.response.id"))
+        subject = self.recent.get(response_id) or self._subject(span_id) or self.recent.get(span_id)
+        if subject is None and is_here and response_id is None:
+            run, step_key = whereabouts()
+            subject = (run, step_key) if run else None
+        evaluations.record(result, subject)
+
+    def end_dropped(self) -> None:
+        """End the invocations whose spans were thrown away, or are too many."""
+        while len(self._unended) > MOST_OPEN_INVOCATIONS:
+            message = (
+                "Over %d agent spans have not ended; the oldest are recorded as canceled. End each span."
+            )
+            warn_once("too many open spans", message, MOST_OPEN_INVOCATIONS)
+            self._forget(next(iter(self._unended)))
+        while True:
+            try:
+                invocation = self._dropped.popleft()
+            except IndexError:
+                return
+            invocation.end(Stop("canceled"), _NOTHING)
+
+    def is_in_open_run(self, ids: SpanContext | None) -> bool:
+        node = self._nodes.get(ids.span_id) if ids else None
+        return bool(node and node.invocation and node.invocation.is_open and node.invocation.run.is_open)
+
+    def knows(self, span: ReadableSpan) -> bool:
+        return span.context.span_id in self._nodes
+
+    def _add(self, span: ReadableSpan, parent: Node | None) -> Node:
+        node = Node(span, self._collected)
+        node.span_id, node.handling = span.context.span_id, id(sys.exception())
+        if parent is not None:
+            self._look_again(parent)
+            node.invocation, node.model = parent.invocation, parent.model
+        self._nodes[node.span_id] = node
+        return node
+
+    def _adopt(self, span: object) -> Node | None:
+        """The parent of a GenAI span may be one too, though nothing said so at its start."""
+        if not (isinstance(span, Span) and span.is_recording()):
+            return None
+        return self._add(span, self._nodes.get(span.parent.span_id) if span.parent else None)
+
+    def _look_again(self, node: Node) -> None:
+        if node.role is None and not node.has_ended and (span := node()) is not None:
+            self._recognise(node, span, span.attributes or _NOTHING)
+
+    def _recognise(self, node: Node, span: ReadableSpan, attributes: Attributes) -> None:
+        role = node.role or conventions.role_of(attributes)
+        if role in ("agent", "workflow") and node.role is None:
+            context = copy_context() if node.context is None else node.context
+            self._invoke(node, role, Invocation(span, attributes, node.invocation, context, self.recorder))
+        elif role is not None and node.role is None:
+            node.role = role
+            if role == "tool" or (role == "model" and node.has_model_child):
+                node.model = None
+            elif role == "model":
+                node.model = start_model_span(attributes, node.invocation, node.model)
+
+    def _invoke(self, node: Node, role: Role, invocation: Invocation) -> None:
+        if node.role is not None:  # another thread was quicker
+            return
+        node.invocation, node.role, node.model, node.context = invocation, role, None, None
+        self._unended[node.span_id] = invocation
+        if not invocation.may_be_native:
+            invocation.open()
+        self.end_dropped()
+
+    def _finish(self, node: Node, span: ReadableSpan, attributes: Attributes) -> None:
+        raised = sys.exception()
+        if id(raised) == node.handling:
+            raised = None
+        stop, invocation = conventions.stop_of(span, attributes, raised), node.invocation
+        if node.role == "model":
+            if model := node.model:
+                reply = model.end(stop, attributes, raised)
+                self.recent.remember(reply.response_id, (model.request.run, model.step_key))
+                self.recent.remember(node.span_id, (model.request.run, model.step_key))
+            node.model = None
+        elif node.role == "tool":
+            if invocation and invocation.is_open and (name := conventions.tool_name(attributes)):
+                duration_us = ((span.end_time or 0) - (span.start_time or 0)) // 1000
+                invocation.used_tool(name, duration_us, stop.ending != "finished")
+        elif self._unended.pop(node.span_id, None) and invocation:
+            if subject := self._subject(node.span_id):
+                self.recent.remember(node.span_id, subject)
+                if span.parent and invocation.outer is None:  # evaluators wrap the function around an agent
+                    self.recent.remember(span.parent.span_id, subject)
+            invocation.end(stop, attributes)
+
+    def _subject(self, span_id: int | None) -> Subject | None:
+        node = self._nodes.get(span_id or 0)
+        if node is None:
+            return None
+        self._look_again(node)
+        invocation = node.invocation
+        return (invocation.run, invocation.step_key) if invocation and invocation.is_open else None
+
+    def _collected(self, node: Node) -> None:
+        if self._nodes.get(node.span_id) is node:
+            self._forget(node.span_id)
+
+    def _forget(self, span_id: int) -> None:
+        # The garbage collector may call this under any lock, so the writing is left to `end_dropped`.
+        self._nodes.pop(span_id, None)
+        if invocation := self._unended.pop(span_id, None):
+            self._dropped.append(invocation)
+
+
+def _evaluations_on(span: ReadableSpan, attributes: Attributes) -> list[Attributes]:
+    results: list[Attributes] = [
+        event.attributes or _NOTHING for event in span.events if event.name == evaluations.EVENT
+    ]
+    return results or ([attributes] if evaluations.NAME in attributes else [])
