@@ -113,15 +113,18 @@ class Run(Signals):
             live.tell(ArtifactTouched(live.now(), self._step_key(), locator, bool(read)))
             live.save_if_closed()
 
-    def usage(self, response_or_model: Any, *, provider: str | None = None, **counts: int) -> None:
+    def usage(
+        self, response_or_model: Any, *, provider: str | None = None, model: str | None = None, **counts: int
+    ) -> None:
         """Charge the innermost attempt for a call that no hook saw.
 
         Give the provider's response, or a model's name with counts under OCP's names: `input_tokens`
         (uncached), `cached_input_tokens`, `cache_creation_tokens`, `output_tokens`, `reasoning_tokens`.
+        `model` names the model of a response that does not.
         """
-        model, reply = read_usage(response_or_model, counts)
+        requested, reply = read_usage(response_or_model, counts, model)
         if self._live is not None:
-            Request(self._live, self._step_key(), model, provider or reply.provider, None).end(reply)
+            Request(self._live, self._step_key(), requested, provider or reply.provider, None).end(reply)
 
     def _add(self, signal: Json, of: str | None = None) -> None:
         if live := self._live:
