@@ -1,0 +1,217 @@
+"""LangChain's callbacks, turned into scopes. All state is in `scopes`, so two handlers record a run once."""
+
+from functools import cache, partial
+from typing import Any, cast
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.tracers.context import register_configure_hook
+
+from ocp_integrations._trouble import warn_once
+from ocp_integrations.cost.langchain import requested
+from ocp_integrations.langgraph import internals, off_loop, origin
+from ocp_integrations.langgraph.graph_call import GraphCall, is_top_level, needs_settling, settle
+from ocp_integrations.langgraph.internals import Invocation
+from ocp_integrations.langgraph.leaves import Chain, ModelCall, ToolCall
+from ocp_integrations.langgraph.origin import Origin
+from ocp_integrations.langgraph.scopes import Scope, Tree, ambient_scope, scope_around, scopes
+from ocp_integrations.langgraph.shape import Shape, shape_of, undeclared
+from ocp_integrations.recording import context
+from ocp_integrations.recording.context import Place
+from ocp_integrations.recording.guard import guarded
+from ocp_integrations.recording.recorder import RunRecorder
+
+
+class Hooks(BaseCallbackHandler):
+    """With no recorder, it only follows the runs that something else has begun to record."""
+
+    run_inline = True
+    # LangChain reads these for every event, and an attribute is cheaper than the base class's property.
+    ignore_llm = ignore_chat_model = ignore_chain = ignore_agent = ignore_retriever = False
+    ignore_retry = ignore_custom_event = True
+
+    ocp_recorder: RunRecorder | None = None
+    _graph: Any = None
+
+    @guarded
+    def on_chain_start(
+        self,
+        serialized: Any,
+        inputs: Any,
+        *,
+        run_id: UUID,
+        parent_run_id: UUID | None = None,
+        tags: list[str] | None = None,
+        metadata: dict[str, Any] | None = None,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        key = run_id.int
+        if key in scopes:
+            return
+        name, tags, metadata = name or "chain", tags or [], metadata or {}
+        parent = scopes.get(parent_run_id.int) if parent_run_id else None
+        if type(parent) is GraphCall and parent_run_id and parent.key == parent_run_id.int:
+            parent.chain_started(key, name, tags, metadata)
+        elif invocation := internals.starting_graph():
+            self._graph_started(key, parent or ambient_scope(), invocation)
+        elif parent and parent_run_id and any(tag.startswith("graph:step:") for tag in tags):
+            self._unfound_graph(parent_run_id.int, parent, metadata).chain_started(key, name, tags, metadata)
+        elif outer := parent or ambient_scope():
+            outer.chain_started(key, name, tags, metadata)
+        else:
+            self._top_level(run_id, name)
+
+    @guarded
+    def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        scope = scopes.get(key := run_id.int)
+        if scope is not None and scope.key == key:
+            scope.end(outputs, None)
+
+    @guarded
+    def on_chain_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        scope = scopes.get(key := run_id.int)
+        if scope is not None and scope.key == key:
+            scope.end(None, error)
+
+    @guarded
+    def on_chat_model_start(
+        self,
+        serialized: Any,
+        messages: Any,
+        *,
+        run_id: UUID,
+        parent_run_id: UUID | None = None,
+        metadata: dict[str, Any] | None = None,
+        invocation_params: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if outer := self._outer(run_id, parent_run_id, "model"):
+            ModelCall(run_id.int, outer, requested(metadata, invocation_params))
+
+    @guarded
+    def on_tool_start(
+        self,
+        serialized: Any,
+        input_str: str,
+        *,
+        run_id: UUID,
+        parent_run_id: UUID | None = None,
+        **kwargs: Any,
+    ) -> None:
+        name = serialized["name"]
+        if outer := self._outer(run_id, parent_run_id, name):
+            ToolCall(run_id.int, outer, name)
+
+    @guarded
+    def on_retriever_start(
+        self, serialized: Any, query: str, *, run_id: UUID, parent_run_id: UUID | None = None, **kwargs: Any
+    ) -> None:
+        if outer := self._outer(run_id, parent_run_id, "retriever"):
+            outer.workplace()
+            outer.tree.add(run_id.int, outer)
+
+    on_llm_start = on_chat_model_start
+    on_llm_end = on_tool_end = on_retriever_end = on_chain_end
+    on_llm_error = on_tool_error = on_retriever_error = on_chain_error
+
+    def _outer(self, run_id: UUID, parent_run_id: UUID | None, name: str) -> Scope | None:
+        """None when another handler has told of this run, or nothing records it."""
+        if run_id.int in scopes:
+            return None
+        return scope_around(parent_run_id) or self._top_level(run_id, name)
+
+    def _top_level(self, run_id: UUID, name: str) -> Chain | None:
+        recorder = self.ocp_recorder
+        if recorder is None or not recorder.enabled:
+            return None
+        return Chain(run_id.int, name, Tree(recorder, [recorder]), str(run_id))
+
+    def _graph_started(self, key: int, outer: Scope | None, invocation: Invocation) -> None:
+        saver = invocation.saver
+        recorders = recorders_of(saver, *invocation.callbacks.handlers)
+        if off_loop.is_deferred(key) or not (outer or (recorders and recorders[0].enabled)):
+            return
+        start = partial(start_graph, key, outer, recorders, invocation, invocation.config)
+        if is_top_level(outer) and invocation.is_async:
+            invocation.callbacks.add_handler(off_loop.AWAITER, inherit=False)
+        if saver is None or not (is_top_level(outer) and origin.goes_on(invocation.input)):
+            start(origin.NEW)
+        elif invocation.is_async:
+
+            async def start_when_found() -> None:
+                start(await aresume(saver, invocation.config, None))
+
+            off_loop.defer(key, start_when_found)
+        else:
+            start(resume(saver, invocation.config, None))
+
+    def _unfound_graph(self, key: int, outer: Scope, metadata: dict[str, Any]) -> GraphCall:
+        """A run that we took for a plain chain has started a node."""
+        if self._graph is None or not is_top_level(outer):
+            warn_once(
+                "graph not found",
+                "A graph could not be read from this LangGraph release, so its shape is inferred from what "
+                "ran. Pass OCPCallbackHandler(graph=...), and update ocp-integrations.",
+            )
+            shape = Shape(undeclared("LangGraph"))
+        else:
+            shape = shape_of(self._graph)
+        return GraphCall(key, outer, [], shape, None, metadata.get("thread_id"))
+
+
+FOLLOWER = Hooks()
+
+
+def recorders_of(*holders: object) -> list[RunRecorder]:
+    return [recorder for each in holders if (recorder := getattr(each, "ocp_recorder", None))]
+
+
+def resume(saver: Any, config: Any, saved: Any) -> Origin:
+    settle(config["configurable"].get("thread_id"))
+    return origin.find(saver, config, saved)
+
+
+async def aresume(saver: Any, config: Any, saved: Any) -> Origin:
+    if needs_settling(thread_id := config["configurable"].get("thread_id")):
+        await off_loop.in_thread(partial(settle, thread_id))
+    return await origin.afind(saver, config, saved)
+
+
+@guarded
+def start_graph(
+    key: int,
+    outer: Scope | None,
+    recorders: list[RunRecorder],
+    invocation: Invocation,
+    config: Any,
+    began: Origin,
+) -> None:
+    """`config` is the one that the graph's checkpoints are saved under."""
+    thread_id = config["configurable"].get("thread_id")
+    graph = GraphCall(key, outer, recorders, shape_of(invocation.graph), invocation, thread_id, began)
+    if invocation.saver is not None:
+        origin.stamp(config, graph.call.run.id)
+
+
+class _FollowerInsideNodes:
+    """Stands in for the context variable that LangChain asks whenever it sets up a run's callbacks.
+
+    Without it, a model that a node calls with callbacks of its own would go unseen.
+    """
+
+    @guarded
+    def get(self) -> Hooks | None:
+        return FOLLOWER if ambient_scope() else None
+
+
+@guarded
+def _locate() -> Place | None:
+    scope = ambient_scope()
+    return scope and scope.place
+
+
+@cache
+def install() -> None:
+    register_configure_hook(cast(Any, _FollowerInsideNodes()), inheritable=True, handle_class=Hooks)
+    context.add_locator(_locate)

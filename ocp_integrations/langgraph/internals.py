@@ -1,0 +1,133 @@
+"""All that we take from LangGraph's call stack and private attributes.
+
+No supported interface hands a checkpointer the run's callbacks, or a callback the graph. Whatever is not
+found here is None or empty, and the record is poorer for it.
+"""
+
+import sys
+from types import FrameType
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
+
+_STREAMS = ("stream", "astream")
+_STREAM_MODULE = "langgraph.pregel.main"
+_FRAMES_TO_A_CALLBACK = 10
+_FRAMES_TO_A_SAVER = 24
+_TO_NODE = "branch:to:"
+_SENDS = "__pregel_tasks"
+
+
+class Invocation:
+    """One call of a graph's `stream` or `astream`, which every way of running it comes down to."""
+
+    def __init__(self, frame: FrameType) -> None:
+        local = frame.f_locals
+        self._frame = frame
+        self._loop: Any = None
+        self.is_async = frame.f_code.co_name == "astream"
+        self.graph = local["self"]
+        self.input = local["input"]
+        self.config: RunnableConfig = local["config"]  # the call's own copy
+        self.callbacks = local["callback_manager"]
+
+    @property
+    def loop(self) -> Any:
+        """None until the graph has read its checkpoint."""
+        if self._loop is None:
+            self._loop = self._frame.f_locals.get("loop")
+        return self._loop
+
+    @property
+    def saver(self) -> BaseCheckpointSaver[Any] | None:
+        own = self.graph.checkpointer
+        saver = own is not False and self.config["configurable"].get("__pregel_checkpointer", own)
+        return saver if isinstance(saver, BaseCheckpointSaver) else None
+
+    @property
+    def handlers(self) -> list[BaseCallbackHandler]:
+        """Those that hear of the graph's own end."""
+        return list((self.loop.manager if self.loop else self.callbacks).handlers)
+
+    @property
+    def status(self) -> str | None:
+        return getattr(self.loop, "status", None)
+
+    def waiting_nodes(self) -> list[str]:
+        """The nodes that a static breakpoint or a drain holds back."""
+        loop = self.loop
+        tasks = loop.tasks.values()
+        if loop.status == "interrupt_after" and any(task.writes for task in tasks):
+            # Older releases stop before they work out the next step.
+            return [node for task in tasks for node in _targets(task.writes)]
+        return [task.name for task in tasks if not task.writes]
+
+    def targets_of(self, task_id: str) -> list[str] | None:
+        """The nodes that a finished task triggered."""
+        task = self.loop.tasks.get(task_id) if self.loop else None
+        return None if task is None else _targets(task.writes)
+
+
+class EnteringLoop:
+    """A graph's loop as it reads its checkpoint: the run has begun, and no node has."""
+
+    def __init__(self, frame: FrameType, stream_frame: FrameType) -> None:
+        self._manager = frame.f_locals["self"].manager
+        self._stream_frame = stream_frame
+        self.run_id = self._manager.run_id
+        self.parent_run_id = self._manager.parent_run_id
+
+    def invocation(self) -> Invocation:
+        return Invocation(self._stream_frame)
+
+    def attach(self, handler: BaseCallbackHandler, *, inherit: bool) -> None:
+        """New lists, because the old ones may be those of the user's own callback manager."""
+        manager = self._manager
+        manager.handlers = [*manager.handlers, handler]
+        if inherit:
+            manager.inheritable_handlers = [*manager.inheritable_handlers, handler]
+
+
+def starting_graph() -> Invocation | None:
+    """Inside `on_chain_start`: the graph whose own start this is."""
+    frame = sys._getframe(2)
+    for _ in range(_FRAMES_TO_A_CALLBACK):
+        caller = frame.f_back
+        if caller is None:
+            return None
+        if frame.f_code.co_name == "on_chain_start" and _is_stream(caller):
+            return Invocation(caller)
+        frame = caller
+    return None
+
+
+def entering_loop() -> EnteringLoop | None:
+    """Inside a saver's `get_tuple`: the run that asks, or None when it is `get_state` or the user."""
+    frame = sys._getframe(1)
+    for _ in range(_FRAMES_TO_A_SAVER):
+        caller = frame.f_back
+        if caller is None:
+            return None
+        if _is_stream(caller):
+            return EnteringLoop(frame, caller) if frame.f_code.co_name.endswith("enter__") else None
+        frame = caller
+    return None
+
+
+def default_model_of(configurable: Any) -> dict[str, Any]:
+    """What `init_chat_model` was given. Any public attribute of its result would build a client."""
+    return vars(configurable).get("_default_config") or {}
+
+
+def _is_stream(frame: FrameType) -> bool:
+    return frame.f_code.co_name in _STREAMS and frame.f_globals.get("__name__") == _STREAM_MODULE
+
+
+def _targets(writes: Any) -> list[str]:
+    return [
+        value.node if channel == _SENDS else channel.removeprefix(_TO_NODE)
+        for channel, value in writes
+        if channel == _SENDS or channel.startswith(_TO_NODE)
+    ]

@@ -1,0 +1,125 @@
+"""The runs that are no attempts: model calls, tool calls, and a plain chain around them."""
+
+from threading import Lock
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+from langgraph.errors import GraphBubbleUp, ParentCommand
+
+from ocp_integrations.cost.errors import reply_of_error
+from ocp_integrations.cost.langchain import reply_of
+from ocp_integrations.cost.tokens import Requested
+from ocp_integrations.langgraph.off_loop import release_soon
+from ocp_integrations.langgraph.scopes import Scope, Tree, stop_of
+from ocp_integrations.langgraph.shape import undeclared
+from ocp_integrations.recording import context
+from ocp_integrations.recording.context import Place
+from ocp_integrations.recording.steps import Request, Step
+
+
+def innermost(place: Place) -> Place:
+    """A step of another framework may lie between a node and the LangChain run that it leads to."""
+    current = context.current_place()
+    is_inside = current is not None and current.run is place.run and current.started_us > place.started_us
+    return current if current and is_inside else place
+
+
+class _Leaf(Scope):
+    __slots__ = ("_outer",)
+
+    def __init__(self, key: int, outer: Scope) -> None:
+        self.key, self.tree, self._outer = key, outer.tree, outer
+        self.place = innermost(outer.workplace())
+        self.tree.add(key, self)
+        self.tree.unfinished.add(key)
+
+    def end(self, outputs: Any, error: BaseException | None) -> None:
+        if self.key not in self.tree.unfinished:
+            return
+        self.tree.unfinished.discard(self.key)
+        run = self.place.run
+        if is_late := not run.is_open:
+            run.hold()
+        try:
+            self._report(outputs, error)
+        finally:
+            if is_late:
+                release_soon(run)
+            if self._outer.key == self.key:
+                self._outer.end(outputs, error)
+
+    def _report(self, outputs: Any, error: BaseException | None) -> None:
+        raise NotImplementedError
+
+
+class ModelCall(_Leaf):
+    __slots__ = ("_provider", "_request")
+
+    def __init__(self, key: int, outer: Scope, asked: Requested) -> None:
+        super().__init__(key, outer)
+        self._provider = asked.provider
+        self._request = Request(
+            self.place.run, self.place.step_key, asked.model, asked.provider, asked.effort
+        )
+
+    def _report(self, outputs: Any, error: BaseException | None) -> None:
+        self._request.end(reply_of(outputs, self._provider) if error is None else reply_of_error(error))
+
+
+class ToolCall(_Leaf):
+    __slots__ = ("_name", "_started_us")
+
+    def __init__(self, key: int, outer: Scope, name: str) -> None:
+        super().__init__(key, outer)
+        self._name, self._started_us = name, self.place.run.now()
+
+    def _report(self, outputs: Any, error: BaseException | None) -> None:
+        hands_off = isinstance(error, ParentCommand)
+        if isinstance(error, GraphBubbleUp) and not hands_off:
+            return  # paused: it is called again on resume
+        says_error = isinstance(outputs, ToolMessage) and outputs.status == "error"
+        if isinstance(step := self.place, Step):
+            duration_us = step.run.now() - self._started_us
+            step.used_tool(self._name, duration_us, failed=says_error or not (error is None or hands_off))
+
+
+class Chain(Scope):
+    """A top-level chain, model or tool. It becomes an attempt only when it does work of its own, so that
+    a graph which it merely wraps is the run's workflow, and can pause and resume."""
+
+    __slots__ = ("_ended", "_name", "_starting", "_step", "has_graph", "run", "started_us", "step_key")
+
+    def __init__(self, key: int, name: str, tree: Tree, run_id: str) -> None:
+        around = context.current_place()
+        self.key, self.tree, self._name = key, tree, name
+        self.run = tree.recorder.hold_run(run_id)
+        self.started_us = self.run.now()
+        self.step_key = around.step_key if around else None
+        self.place = around if around and self.step_key is not None else self
+        self.has_graph = self._ended = False
+        self._step: Step | None = None
+        self._starting = Lock()
+        tree.add(key, self)
+
+    def workplace(self) -> Place:
+        if self.place is not self:
+            return self.place
+        with self._starting:  # the branches of a parallel chain run in threads
+            if self._step is None:
+                call = self.tree.recorder.start_call(undeclared(self._name), run=self.run)
+                self._step = call.start_step(self._name)
+        return self._step
+
+    def end(self, outputs: Any, error: BaseException | None) -> None:
+        if self._ended:
+            return
+        self._ended = True
+        try:
+            if not self.has_graph:
+                self.workplace()
+            if self._step is not None:
+                self._step.end(*stop_of(error))
+                self._step.call.end(*stop_of(error))
+        finally:
+            self.tree.close()
+            self.run.release()

@@ -1,0 +1,197 @@
+"""Finding the models and subgraphs that a node will use, before it runs.
+
+The search follows only what the node's code names: closures, globals, attributes and dictionary keys.
+It reads instance dictionaries, so that none of the user's properties or factories runs.
+"""
+
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import lru_cache, partial
+from itertools import islice
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from langchain_core.language_models import BaseLanguageModel
+from langchain_core.output_parsers import BaseOutputParser
+from langchain_core.prompts import BasePromptTemplate
+from langchain_core.runnables import Runnable, RunnableBinding
+from langchain_core.tools import BaseTool
+from langgraph.pregel import Pregel
+
+from ocp_integrations.cost.langchain import declared, requested
+from ocp_integrations.langgraph.internals import default_model_of
+from ocp_integrations.mapping.declared import Model
+
+_MOST_OBJECTS = 2000  # for one node
+_MOST_ITEMS = 64  # of one container; more than that is data
+_LIBRARIES = sys.stdlib_module_names | frozenset(
+    "anthropic httpx langchain langchain_core langgraph langsmith ocp_integrations openai pydantic".split()
+)
+
+Names = frozenset[str]
+_NO_NAMES: Names = frozenset()
+
+
+class Search:
+    """Make one for each graph: it remembers the models that the graph's nodes share."""
+
+    def __init__(self) -> None:
+        self._declared: dict[int, Model] = {}
+        self._models: set[Model] = set()
+        self._graphs: list[Any] = []
+        self._tools: list[BaseTool] = []
+        self._seen: set[tuple[int, Names]] = set()
+
+    def within(self, runnable: object) -> tuple[tuple[Model, ...], list[Any]]:
+        self._models, self._graphs, self._tools, self._seen = set(), [], [], set()
+        self._visit(runnable, _NO_NAMES)
+        # A node that has a model only describes its tools to it. One without a model runs them.
+        if not self._models:
+            for tool in self._tools:
+                self._runnable(tool, _NO_NAMES)
+        models = self._models
+        return tuple(sorted(models, key=str) if len(models) > 1 else models), self._graphs
+
+    def _visit(self, value: object, names: Names) -> None:
+        """`names` are those that the code which holds `value` uses, as attributes or as keys."""
+        kind: type = type(value)
+        visit = _visitor(kind)
+        if visit is not None:
+            key = id(value), names
+            if key not in self._seen and len(self._seen) < _MOST_OBJECTS:
+                self._seen.add(key)
+                visit(self, value, names)
+
+    def _each(self, values: Iterable[object], names: Names) -> None:
+        for value in tuple(values):
+            self._visit(value, names)
+
+    def _model(self, model: Any, names: Names) -> None:
+        if found := self._declared_by(model):
+            self._models.add(found)
+
+    def _declared_by(self, model: Any) -> Model | None:
+        found = self._declared.get(id(model))
+        if found is None:
+            try:
+                name, _, effort = declared(model)
+            except Exception:  # a model class of the user's; its requests will still name it
+                return None
+            found = self._declared[id(model)] = Model(name, effort)
+        return found if found.name else None
+
+    def _binding(self, binding: Any, names: Names) -> None:
+        if not isinstance(binding.bound, BaseLanguageModel):
+            self._visit(binding.bound, _NO_NAMES)
+        elif found := self._declared_by(binding.bound):
+            name, _, effort = requested(None, binding.kwargs)
+            self._models.add(Model(name or found.name, effort or found.effort))
+
+    def _configurable(self, model: Any, names: Names) -> None:
+        name, _, effort = requested(None, given := default_model_of(model))
+        if name:
+            has_prefix = not given.get("model_provider") and ":" in name
+            self._models.add(Model(name.partition(":")[2] if has_prefix else name, effort))
+
+    def _graph(self, graph: Any, names: Names) -> None:
+        self._graphs.append(graph)
+
+    def _tool(self, tool: BaseTool, names: Names) -> None:
+        self._tools.append(tool)
+
+    def _runnable(self, runnable: object, names: Names) -> None:
+        self._each(vars(runnable).values(), _NO_NAMES)
+        if not _is_library(type(runnable).__module__):
+            self._instance(runnable, frozenset(("invoke", "ainvoke", "_run", "_arun")))
+
+    def _function(self, function: FunctionType, _: Names) -> None:
+        names, global_names = _names_in(function.__code__)
+        for cell in function.__closure__ or ():
+            with suppress(ValueError):  # not assigned yet
+                self._visit(cell.cell_contents, names)
+        if function.__defaults__ or function.__kwdefaults__:
+            self._each((*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()), names)
+        scope = function.__globals__
+        if not _is_library(scope.get("__name__")):
+            for name in global_names:
+                if name in scope:
+                    self._visit(scope[name], names)
+
+    def _method(self, method: Any, _: Names) -> None:
+        self._call(method.__func__, (method.__self__,))
+
+    def _partial(self, given: Any, _: Names) -> None:
+        self._call(given.func, (*given.args, *given.keywords.values()))
+
+    def _call(self, function: object, arguments: Iterable[object]) -> None:
+        self._visit(function, _NO_NAMES)
+        named = function.__func__ if type(function) is MethodType else function
+        self._each(arguments, _names_in(named.__code__)[0] if type(named) is FunctionType else _NO_NAMES)
+
+    def _sequence(self, items: Any, names: Names) -> None:
+        self._each(islice(items, _MOST_ITEMS), names)
+
+    def _mapping(self, items: dict[Any, Any], names: Names) -> None:
+        named = [dict.__getitem__(items, name) for name in sorted(names) if dict.__contains__(items, name)]
+        self._each(named or islice(dict.values(items), _MOST_ITEMS), names)
+
+    def _module(self, module: Any, names: Names) -> None:
+        scope = vars(module)
+        if not _is_library(scope.get("__name__")):
+            self._each((scope[name] for name in sorted(names) if name in scope), names)
+
+    def _instance(self, instance: Any, names: Names) -> None:
+        is_class = isinstance(instance, type)
+        owner = instance if is_class else type(instance)
+        if _is_library(owner.__module__) and owner.__module__ != "types":
+            return
+        own = {} if is_class or not owner.__dictoffset__ else object.__getattribute__(instance, "__dict__")
+        scopes = (own, *map(vars, owner.__mro__[:-1]))
+        for name in sorted(names | {"__call__"}):
+            value = next((scope[name] for scope in scopes if name in scope), None)
+            if type(value) is FunctionType and name not in own:
+                self._call(value, (instance,))
+            else:
+                self._visit(value, names)
+
+
+_Visitor = Callable[[Search, Any, Names], None]
+_VISITORS: tuple[tuple[Any, _Visitor | None], ...] = (
+    ((str, bytes, int, float, type(None), BasePromptTemplate, BaseOutputParser), None),
+    (BaseLanguageModel, Search._model),
+    (RunnableBinding, Search._binding),
+    (Pregel, Search._graph),
+    (BaseTool, Search._tool),
+    (Runnable, Search._runnable),
+    (FunctionType, Search._function),
+    (MethodType, Search._method),
+    (partial, Search._partial),
+    ((list, tuple), Search._sequence),
+    (dict, Search._mapping),
+    (ModuleType, Search._module),
+)
+
+
+@lru_cache(maxsize=1024)
+def _visitor(kind: type) -> _Visitor | None:
+    if kind.__name__ == "_ConfigurableModel":
+        return Search._configurable
+    return next((visit for kinds, visit in _VISITORS if issubclass(kind, kinds)), Search._instance)
+
+
+@lru_cache(maxsize=1024)
+def _names_in(code: CodeType) -> tuple[Names, tuple[str, ...]]:
+    """All the names and strings in a function and in those it defines, and the names alone, in order."""
+    names = dict.fromkeys(code.co_names)
+    words = {constant for constant in code.co_consts if isinstance(constant, str)}
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            inner_words, inner_names = _names_in(constant)
+            words |= inner_words
+            names.update(dict.fromkeys(inner_names))
+    return frozenset(words.union(names)), tuple(names)
+
+
+def _is_library(module: str | None) -> bool:
+    return (module or "").partition(".")[0] in _LIBRARIES

@@ -1,0 +1,140 @@
+"""What a compiled graph declares: its nodes, edges, routers and models."""
+
+from collections.abc import Hashable, Iterable
+from enum import Enum
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from langgraph.constants import END, START
+from langgraph.types import Send
+from langgraph.version import __version__ as langgraph_version
+
+from ocp_integrations.langgraph.models import Search
+from ocp_integrations.mapping.declared import Piece, Route, Router, Workflow
+
+HARNESS = "langgraph"
+
+
+class Branch(NamedTuple):
+    """A conditional edge, or with no name the destinations of a node's `Command`."""
+
+    name: str | None
+    routes: dict[Hashable, Route]  # by what the router returns; empty with no path map
+    run_name: str | None = None  # what its callbacks call it; None when it makes none
+
+
+_UNDECLARED_COMMAND = Branch(None, {})
+
+
+class Shape:
+    def __init__(self, workflow: Workflow) -> None:
+        self.workflow = workflow
+        self.nodes = {piece.name for piece in workflow.pieces}
+        self.branches: dict[str, list[Branch]] = {}
+        self.commands: dict[str, Branch] = {}
+        self.unrouted: set[str] = set()  # nodes whose choices say nothing about the work before them
+
+    def command_of(self, node: str) -> Branch:
+        return self.commands.get(node, _UNDECLARED_COMMAND)
+
+    def routes(self, branch: Branch, chosen: Any) -> Iterable[Route]:
+        """A router's answer as declared labels and node names. Anything else is the user's data."""
+        routes: dict[Route, None] = {}
+        for choice in chosen if isinstance(chosen, list | tuple) else (chosen,):
+            is_send = isinstance(choice, Send)
+            if not is_send and isinstance(choice, Hashable) and choice in branch.routes:
+                routes[branch.routes[choice]] = None
+            elif isinstance(node := choice.node if is_send else choice, str):
+                routes.update(dict.fromkeys(self.routes_to(branch, node)))
+        return routes
+
+    def routes_to(self, branch: Branch, node: str) -> list[Route]:
+        if node != END and node not in self.nodes:
+            return []
+        direct = _route(node, node)
+        labelled = [route for route in branch.routes.values() if route[1] == direct[1]]
+        return labelled if len(labelled) == 1 else [direct]
+
+
+def undeclared(name: str) -> Workflow:
+    return Workflow(name, HARNESS, harness_version=langgraph_version)
+
+
+_shapes: WeakKeyDictionary[Any, Shape] = WeakKeyDictionary()
+
+
+def shape_of(graph: Any, around: tuple[Any, ...] = ()) -> Shape:
+    """`around` holds the graphs being read, since a node may name the graph that it is in."""
+    identity = _identity(graph)
+    shape = _shapes.get(identity)
+    if shape is None:
+        shape = _shapes[identity] = _read(graph, (*around, identity))
+    return shape
+
+
+def _identity(graph: Any) -> Any:
+    """An object that each compilation makes anew, and that `with_config` copies share."""
+    return next(iter(graph.nodes.values()), graph)
+
+
+def _read(graph: Any, around: tuple[Any, ...]) -> Shape:
+    builder = getattr(graph, "builder", None)
+    if builder is None:  # the functional API
+        name = next(iter(graph.nodes)) if len(graph.nodes) == 1 else graph.get_name()
+        return Shape(undeclared(name))
+    specs = {name: spec for name, spec in builder.nodes.items() if name in graph.nodes}
+    branches = {node: _branches(found) for node, found in builder.branches.items() if found}
+    commands = {name: _command(spec.ends) for name, spec in specs.items() if spec.ends}
+    edges = {*builder.edges, *((start, end) for starts, end in builder.waiting_edges for start in starts)}
+    edges.update(
+        (name, h) for name, spec in specs.items() if (h := getattr(spec, "error_handler_node", None))
+    )
+    entries = [end for start, end in edges if start == START]
+    entries += [end for branch in branches.get(START, ()) for _, end in branch.routes.values() if end]
+    # A cache hit makes no callback, so only some of a cached node's choices could be seen.
+    unrouted = {
+        name
+        for name, spec in specs.items()
+        if (spec.cache_policy and graph.cache is not None) or getattr(spec, "is_error_handler", False)
+    }
+
+    search, pieces = Search(), []
+    for name, spec in specs.items():
+        models, graphs = search.within(spec.runnable)
+        inner = (shape_of(each, around).workflow for each in graphs if _identity(each) not in around)
+        choices = [*branches.get(name, ()), *([commands[name]] if name in commands else ())]
+        routers = [Router(each.name, tuple(each.routes.values())) for each in choices]
+        if name in unrouted:
+            edges.update((name, end) for router in routers for _, end in router.routes if end)
+            routers = []
+        pieces.append(Piece(name, models, (), tuple(routers), tuple(dict.fromkeys(inner)) if graphs else ()))
+
+    between = sorted(edge for edge in edges if edge[0] in specs and edge[1] in specs)
+    workflow = undeclared(graph.get_name())._replace(
+        pieces=tuple(pieces), edges=tuple(between), entries=tuple(sorted(specs.keys() & entries))
+    )
+    shape = Shape(workflow)
+    shape.branches = {node: found for node, found in branches.items() if node not in unrouted}
+    shape.commands, shape.unrouted = commands, unrouted
+    return shape
+
+
+def _branches(declared: dict[str, Any]) -> list[Branch]:
+    return [
+        Branch(
+            name,
+            {label: _route(label, end) for label, end in (branch.ends or {}).items()},
+            branch.path.get_name() if getattr(branch.path, "trace", True) else None,
+        )
+        for name, branch in declared.items()
+    ]
+
+
+def _command(ends: Any) -> Branch:
+    labels = ends if isinstance(ends, dict) else {}
+    return Branch(None, {end: _route(labels.get(end) or end, end) for end in ends})
+
+
+def _route(label: object, end: str) -> Route:
+    node = end.value if isinstance(end, Enum) else end
+    return label.name if isinstance(label, Enum) else str(label), None if node == END else node
