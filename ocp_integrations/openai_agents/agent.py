@@ -1,0 +1,72 @@
+"""An agent span, which is one attempt, and the handoff that may end it."""
+
+from typing import TYPE_CHECKING, Any
+
+from agents.tracing import HandoffSpanData, Span
+
+from ocp_integrations.openai_agents.endings import CANCELED, FINISHED, OUT_OF_TURNS, REFUSED, Outcome
+from ocp_integrations.openai_agents.scopes import Scope
+from ocp_integrations.openai_agents.spend import Meter
+from ocp_integrations.openai_agents.team import Member
+from ocp_integrations.recording.steps import Step
+
+if TYPE_CHECKING:
+    from ocp_integrations.openai_agents.calls import CallScope
+    from ocp_integrations.openai_agents.checks import UntracedChecks
+
+
+class AgentScope(Scope):
+    call: "CallScope"
+    step: Step
+    meter: Meter
+    in_runner = True
+    ahead_of_span = False  # its span has not started, and may never
+    hands_to: str | None = None
+    refused = False
+    out_of_turns = False
+    untraced_checks: "UntracedChecks | None" = None
+
+    def __init__(self, call: "CallScope", member: Member, previous: "AgentScope | None") -> None:
+        self.trace = call.trace
+        self.call = call
+        self.guardrail_names = member.guardrail_names or {}
+        source = previous.step if previous is not None and previous.hands_to is not None else None
+        self.place = self.step = call.handle.start_step(member.name, handed_from=source)
+        self.meter = Meter(call, self.step, member.choice)
+
+    @property
+    def agent(self) -> "AgentScope":  # type: ignore[override]
+        return self
+
+    def end(self, span: Span[Any], error: BaseException | None) -> None:
+        call = self.call
+        self.out_of_turns = span.error is not None and span.error["message"] == "Max turns exceeded"
+        if error is None and self.hands_to is not None and not (call.refused or call.crash):
+            self.meter.close(None)
+            self.step.end()
+            call.handed_off()
+            return
+        outcome = call.outcome(error)
+        self.meter.close(None if self.out_of_turns else error)
+        self.end_step(outcome)
+        if not call.has_span:
+            call.close(outcome)
+
+    def end_step(self, of_call: Outcome) -> None:
+        outcome = of_call
+        if of_call is REFUSED and not self.refused:  # a slow input guardrail refused an earlier agent
+            outcome = FINISHED if self.hands_to else CANCELED
+        elif of_call is FINISHED and self.out_of_turns:  # the answer is an error handler's
+            outcome = OUT_OF_TURNS
+        self.step.end(*outcome)
+
+
+class HandoffScope(Scope):
+    def __init__(self, parent: Scope, data: HandoffSpanData) -> None:
+        super().__init__(parent)
+        if self.in_runner and (agent := parent.working_agent()):
+            self.agent, self.place = agent, agent.step
+
+    def end(self, span: Span[Any], error: BaseException | None) -> None:
+        if self.in_runner and self.agent is not None and error is None:
+            self.agent.hands_to = span.span_data.to_agent

@@ -1,0 +1,102 @@
+"""Guardrails as gates. `triggered=False` alone is no pass: crashed and cancelled ones say the same."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from agents import (
+    OutputGuardrail,
+    ToolInputGuardrailTripwireTriggered,
+    ToolOutputGuardrailTripwireTriggered,
+)
+from agents.tracing import GuardrailSpanData, Span
+
+from ocp_integrations.mapping.declared import CheckKind
+from ocp_integrations.openai_agents import internals
+from ocp_integrations.openai_agents.endings import raised
+from ocp_integrations.openai_agents.scopes import Scope
+from ocp_integrations.openai_agents.team import guardrail_name
+from ocp_integrations.recording.steps import Step
+
+if TYPE_CHECKING:
+    from ocp_integrations.openai_agents.agent import AgentScope
+
+_TOOL_SPAN_NAME = re.compile(r"Tool (?:input|output) \((.*)\)", re.DOTALL)
+_TOOL_TRIPWIRES = (ToolInputGuardrailTripwireTriggered, ToolOutputGuardrailTripwireTriggered)
+
+
+class CheckScope(Scope):
+    _check: Step | None = None
+
+    def __init__(self, parent: Scope, data: GuardrailSpanData) -> None:
+        super().__init__(parent)
+        agent = self.agent = parent.working_agent()
+        # The runner's own input and output guardrails end the call when they trigger. A tool's may only
+        # refuse the content, and a span that the host made stops nothing.
+        self._stops, self.in_runner = self.in_runner, False
+        if agent is None:
+            return
+        name = data.name
+        kind: CheckKind = "input"
+        if self._stops:
+            guardrail = internals.running_guardrail()
+            name = agent.guardrail_names.get(id(guardrail), name)
+            kind = "output" if isinstance(guardrail, OutputGuardrail) else "input"
+            if kind == "output" or not getattr(guardrail, "run_in_parallel", True):
+                agent.meter.between_requests = True
+        else:
+            match = _TOOL_SPAN_NAME.fullmatch(name)
+            name, kind = _tool_check_name(match[1] if match else name), "tool"
+        self.place = self._check = agent.step.start_check(name, kind)
+
+    def end(self, span: Span[Any], error: BaseException | None) -> None:
+        if self._check is None or self.agent is None:
+            return
+        triggered = bool(span.span_data.triggered)
+        if error is None or (triggered and isinstance(error, _TOOL_TRIPWIRES)):
+            _decide(self.agent, self._check, not triggered, self._stops or error is not None)
+            return
+        outcome = raised(error)
+        self._check.end(*outcome)
+        if outcome.ending == "failed" and self._stops:
+            self.agent.call.crash = type(error).__name__
+
+
+class UntracedChecks:
+    """An agent's tool guardrails, on releases that give them no span. They show when their tool ends."""
+
+    def __init__(self) -> None:
+        self._started: dict[int, list[Step]] = {}  # those that called a model, by the guardrail's `id`
+        self._told: dict[int, object] = {}  # results are kept so that their ids stay theirs
+
+    def start(self, agent: "AgentScope", guardrail: internals.Guardrail) -> Step:
+        check = agent.step.start_check(_tool_check_name(guardrail.get_name()), "tool")
+        self._started.setdefault(id(guardrail), []).append(check)
+        return check
+
+    def tool_ended(self, agent: "AgentScope", results: list[Any], error: BaseException | None) -> None:
+        for result in results:
+            if id(result) not in self._told:
+                self._told[id(result)] = result
+                behavior = result.output.behavior["type"]
+                check = self._take(agent, result.guardrail)
+                _decide(agent, check, behavior == "allow", behavior == "raise_exception")
+        if error is not None and not isinstance(error, _TOOL_TRIPWIRES):
+            cause = error.__cause__ or error
+            if guardrail := internals.tool_guardrail_at_work(cause):
+                self._take(agent, guardrail).end(*raised(cause))
+
+    def _take(self, agent: "AgentScope", guardrail: internals.Guardrail) -> Step:
+        if not self._started.get(id(guardrail)):
+            self.start(agent, guardrail)
+        return self._started[id(guardrail)].pop(0)
+
+
+def _tool_check_name(name: str) -> str:
+    return guardrail_name(name, 1)
+
+
+def _decide(agent: "AgentScope", check: Step, passed: bool, stops: bool) -> None:
+    check.decided(passed, stops=stops)
+    check.end()
+    if stops and not passed:
+        agent.refused = agent.call.refused = True

@@ -1,0 +1,52 @@
+"""How a `Runner` call ended, from its exception, its result and its guardrails."""
+
+from asyncio import CancelledError
+from typing import NamedTuple
+
+from agents import MaxTurnsExceeded
+
+from ocp_integrations.document.vocabulary import Ending
+from ocp_integrations.openai_agents.internals import Finish
+from ocp_integrations.recording.steps import ending_of
+
+
+class Outcome(NamedTuple):
+    ending: Ending
+    error: BaseException | str | None = None
+
+
+FINISHED = Outcome("finished")
+CANCELED = Outcome("canceled")
+REFUSED = Outcome("refused")
+PAUSED = Outcome("paused")
+OUT_OF_TURNS = Outcome("failed", MaxTurnsExceeded.__name__)
+
+
+def raised(error: BaseException) -> Outcome:
+    if isinstance(error, CancelledError):  # the SDK has one that is also an `Exception`
+        return Outcome("canceled", CancelledError.__name__)
+    ending = ending_of(error)
+    return FINISHED if ending == "finished" else Outcome(ending, error)
+
+
+def outcome_of(
+    error: BaseException | None, finish: Finish | None, refused: bool, crash: str | None, out_of_turns: bool
+) -> Outcome:
+    """A stream's loop is often just stopped, and the reason is raised later, to whoever drains it."""
+    if refused:
+        return REFUSED
+    if finish is not None and (error is None or isinstance(error, CancelledError)):
+        error = finish.error or error
+    if error is not None and raised(error).ending == "failed":
+        return raised(error)
+    if crash is not None:
+        return Outcome("failed", crash)
+    if finish is not None and not finish.answered and out_of_turns:
+        return OUT_OF_TURNS
+    if error is not None:
+        return raised(error)
+    if finish is None or finish.answered:
+        return FINISHED
+    if finish.pause is not None:
+        return PAUSED
+    return CANCELED if finish.stopped else FINISHED

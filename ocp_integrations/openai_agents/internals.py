@@ -1,0 +1,241 @@
+"""Every look at the SDK's private attributes and up its call stack.
+
+Spans name neither the `Agent` objects nor how a call ended. The runner that starts and ends them holds
+both in its locals. When a release moves something, its reader warns once and gives a poorer answer.
+"""
+
+import os
+import sys
+import traceback
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import wraps
+from types import FrameType
+from typing import Any, NamedTuple, ParamSpec, TypeVar
+
+import agents
+from agents import Agent, FunctionTool, Handoff, ModelResponse, RunConfig, RunState
+from agents.models import get_default_model_settings
+from agents.tracing import setup
+
+from ocp_integrations._trouble import warn_once
+from ocp_integrations.document.text import digest
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Guardrail = Any  # an input, output or tool guardrail
+
+_RELEASE = tuple(map(int, agents.__version__.split(".")[:2]))
+TRACES_TOOL_GUARDRAILS = _RELEASE >= (0, 29)
+# Before this, a nested call's turn spans also count what its parallel siblings spent.
+ISOLATES_SPAN_USAGE = _RELEASE >= (0, 27)
+# Before this, a model's name with a routing prefix got no default effort.
+DEFAULTS_FOLLOW_PREFIXES = hasattr(agents.Model, "get_default_model_settings")
+
+_TOOL_GUARDRAIL_LOCALS = {
+    "_execute_tool_input_guardrails": "guardrail",
+    "_execute_tool_output_guardrails": "output_guardrail",
+}
+
+
+class Start(NamedTuple):
+    """What a `Runner` call was given."""
+
+    entry: Agent[Any]
+    first: Agent[Any]  # not the entry when a resumed call had handed off before its pause
+    config: RunConfig
+    streamed: bool
+    # Names of the pause that it resumes: the trace's id where that is still known, and `Finish.pause`.
+    paused_trace: str | None
+    pause: str | None
+    earlier_responses: int
+
+
+class Finish(NamedTuple):
+    """How a `Runner` call came out, where no exception says so."""
+
+    answered: bool = True
+    pause: str | None = None  # a name for the pause that its `RunState` will also yield
+    stopped: bool = False  # `cancel()` was called on its stream
+    error: BaseException | None = None  # what its stream will raise
+
+
+def _private(read: Callable[P, R]) -> Callable[P, R | None]:
+    @wraps(read)
+    def degrading(*args: P.args, **kwargs: P.kwargs) -> R | None:
+        try:
+            return read(*args, **kwargs)
+        except (AttributeError, LookupError, TypeError, ValueError):
+            warn_once(
+                "openai-agents internals",
+                "openai-agents %s keeps something elsewhere than this library expects. Runs are recorded, "
+                "but may lack declared agents and pauses. Pass OCPProcessor(agents=[...]), and upgrade "
+                "ocp-integrations.",
+                agents.__version__,
+            )
+            return None
+
+    return degrading
+
+
+def _span_owner() -> FrameType | None:
+    """The SDK's frame that is starting or ending a span. None when the host's own code is."""
+    frame: FrameType | None = sys._getframe(6)  # no hook gets here through fewer frames of ours
+    in_tracing = False
+    while frame is not None:
+        module = frame.f_globals.get("__name__", "")
+        if module.startswith("agents.tracing."):
+            in_tracing = True
+        elif in_tracing:
+            return frame if module.startswith("agents.") else None
+        frame = frame.f_back
+    return None
+
+
+@_private
+def call_start() -> Start | None:
+    if (frame := _span_owner()) is None:
+        return None
+    names = frame.f_locals
+    entry, config, streamed = names["starting_agent"], names["run_config"], "streamed_result" in names
+    if not (names["is_resumed_state"] if streamed else isinstance(names["input"], RunState)):
+        return Start(entry, entry, config, streamed, None, None, 0)
+    state = names["run_state"]
+    if streamed:  # inside a `with trace()`, the paused trace's id is overwritten by now
+        trace = names["streamed_result"].trace
+        trace_id = trace and trace.trace_id
+    else:
+        trace_id = names["trace_id"]
+    responses = state._model_responses
+    first = state._current_agent or entry
+    entry = state._starting_agent or entry
+    return Start(entry, first, config, streamed, trace_id, _pause_name(responses), len(responses))
+
+
+@_private
+def running_agent() -> tuple[Agent[Any], Callable[[], Sequence[ModelResponse]]] | None:
+    """The agent whose span is starting, and a view of its call's responses that keeps no trace alive."""
+    if (frame := _span_owner()) is None:
+        return None
+    names = frame.f_locals
+    if "streamed_result" in names:
+        stream = weakref.ref(names["streamed_result"])
+        return names["current_agent"], lambda: getattr(stream(), "raw_responses", ())
+    responses = names["model_responses"]
+    return names["current_agent"], lambda: responses
+
+
+@_private
+def call_finish() -> Finish | None:
+    if (frame := _span_owner()) is None:
+        return None
+    names = frame.f_locals
+    stream = names.get("streamed_result")
+    result = stream or names["completed_result"]
+    if result is None:
+        return Finish(answered=False)
+    paused = result.interruptions or getattr(result, "checkpoint_reason", None)
+    pause = _pause_name(result.raw_responses) if paused else None
+    if stream is None:
+        return Finish(not paused, pause)
+    return Finish(
+        stream.final_output is not None, pause, stream._cancel_mode != "none", stream._stored_exception
+    )
+
+
+def _pause_name(responses: Iterable[ModelResponse]) -> str:
+    """From ids that the provider made, which a `RunState` keeps wherever it is resumed."""
+    ids = [
+        (response.response_id, [getattr(item, "call_id", None) for item in response.output])
+        for response in responses
+    ]
+    return f"pause-{digest(repr(ids), 32)}"
+
+
+@_private
+def running_guardrail() -> Guardrail | None:
+    """The input or output guardrail whose span is starting."""
+    frame = _span_owner()
+    return frame and frame.f_locals["guardrail"]
+
+
+@_private
+def tool_was_held_back() -> bool:
+    """Whether the ending function span only asked for approval, or was denied it."""
+    frame = _span_owner()
+    if frame is None or frame.f_code.co_name != "_run_single_tool":
+        return False
+    return frame.f_locals.get("approval_result") is not None
+
+
+@_private
+def tool_guardrail_results() -> list[Any]:
+    """Those of every tool in the ending function span's turn so far."""
+    frame = _span_owner()
+    if frame is None or frame.f_code.co_name != "_run_single_tool":
+        return []
+    batch = frame.f_locals["self"]
+    return [*batch.tool_input_guardrail_results, *batch.tool_output_guardrail_results]
+
+
+@_private
+def tool_guardrail_at_work(error: BaseException | None = None) -> Guardrail | None:
+    """The tool guardrail that raised `error`, or else the one that the calling code is in."""
+    frames = traceback.walk_tb(error.__traceback__) if error else traceback.walk_stack(None)
+    for frame, _ in frames:
+        if name := _TOOL_GUARDRAIL_LOCALS.get(frame.f_code.co_name):
+            return frame.f_locals[name]
+    return None
+
+
+@_private
+def handoff_target(handoff: Handoff[Any, Any]) -> Agent[Any] | None:
+    """None for a hand-made `Handoff`, which picks its agent when it is invoked."""
+    target = handoff._agent_ref and handoff._agent_ref()
+    return target if isinstance(target, Agent) else None
+
+
+@_private
+def agent_tools(tools: Iterable[object], config: RunConfig) -> list[tuple[Agent[Any], RunConfig]]:
+    """Each agent that is used as a tool, with the configuration that it will run under."""
+    return [
+        (tool._agent_instance, _own_config(tool) or config)
+        for tool in tools
+        if isinstance(tool, FunctionTool) and tool._agent_instance is not None
+    ]
+
+
+def _own_config(tool: Any) -> RunConfig | None:
+    config: RunConfig | None = None
+    if resolve := getattr(tool, "_resolve_agent_tool_run_config", None):
+        config = resolve(None)
+    else:
+        with suppress(AttributeError, ValueError):  # the host may have wrapped the tool's function
+            invoke = tool.on_invoke_tool._invoke_tool_impl
+            config = invoke.__closure__[invoke.__code__.co_freevars.index("run_config")].cell_contents
+    return config
+
+
+def has_default_settings(agent: Agent[Any]) -> bool:
+    """Whether the SDK chose the agent's settings, and will choose again for the model that runs."""
+    if uses_implicit := getattr(agent, "_uses_implicit_model_settings", None):
+        return bool(uses_implicit())
+    if agent.model is None or isinstance(agent.model, str):
+        return agent.model_settings == get_default_model_settings(agent.model)
+    return agent.model_settings == agents.ModelSettings()
+
+
+def registered_processors() -> Sequence[object]:
+    """Empty under a custom trace provider."""
+    group = getattr(setup.GLOBAL_TRACE_PROVIDER, "_multi_processor", None)
+    return getattr(group, "_processors", ())
+
+
+def tracing_disabled() -> bool:
+    """Asking the provider would make it settle on the environment before the host has loaded its own."""
+    provider = setup.GLOBAL_TRACE_PROVIDER
+    for flag in ("_manual_disabled", "_env_disabled"):
+        if (disabled := getattr(provider, flag, None)) is not None:
+            return bool(disabled)
+    return os.environ.get("OPENAI_AGENTS_DISABLE_TRACING", "").lower() in ("true", "1")

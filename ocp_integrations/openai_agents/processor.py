@@ -1,0 +1,112 @@
+"""`OCPProcessor`: the SDK's tracing callbacks."""
+
+import atexit
+import os
+from collections.abc import Iterable
+from functools import cache
+from itertools import count
+from typing import Any, Unpack
+
+from agents import Agent
+from agents.tracing import Span, Trace, TracingProcessor
+
+from ocp_integrations._trouble import warn_once
+from ocp_integrations.openai_agents import internals, spans
+from ocp_integrations.openai_agents.scopes import Setup
+from ocp_integrations.recording import context, process
+from ocp_integrations.recording.guard import guarded
+from ocp_integrations.recording.options import Options
+from ocp_integrations.recording.recorder import RunRecorder
+
+_TRACING_DISABLED = (
+    "Tracing is disabled in the OpenAI Agents SDK, so OCPProcessor records nothing. Remove "
+    "set_tracing_disabled(True) or OPENAI_AGENTS_DISABLE_TRACING. To keep traces from going to OpenAI, "
+    "call set_trace_processors([OCPProcessor()]) instead."
+)
+_ages = count()
+
+
+class OCPProcessor(TracingProcessor):
+    """Writes each trace as one OCP document. Give it to `add_trace_processor` or `set_trace_processors`.
+
+    `agents` declares the workflow: these agents and all that they reach, whichever one a call starts
+    from. Of several registered processors, the newest records.
+    """
+
+    def __init__(self, *, agents: Iterable[Agent[Any]] | None = None, **options: Unpack[Options]) -> None:
+        self._setup = Setup(RunRecorder(**options), _checked_agents(agents))
+        self._age = next(_ages)
+        self._closed = False
+        self._saw_trace = False
+        _watch_process()
+        self._warn_if_never_called()
+
+    def close(self) -> None:
+        """Record no further traces. Those in progress are still written when they end."""
+        self._warn_if_never_called()
+        self._closed = True
+
+    @guarded
+    def on_trace_start(self, trace: Trace) -> None:
+        spans.trace_started(trace, self._elect)
+
+    @guarded
+    def on_trace_end(self, trace: Trace) -> None:
+        spans.trace_ended(trace)
+
+    @guarded
+    def on_span_start(self, span: Span[Any]) -> None:
+        spans.span_started(span, self._elect)
+
+    @guarded
+    def on_span_end(self, span: Span[Any]) -> None:
+        spans.span_ended(span)
+
+    @guarded
+    def force_flush(self) -> None:
+        spans.end_abandoned()
+        process.flush()
+
+    def shutdown(self) -> None:
+        """Open runs are written by the library's own exit hook, which no other processor can hold up."""
+
+    def _elect(self) -> Setup | None:
+        """Whose options a new trace is recorded with."""
+        self._saw_trace = True
+        newest = None if self._closed else self
+        for other in internals.registered_processors():
+            if isinstance(other, OCPProcessor) and not other._closed:
+                other._saw_trace = True
+                if newest is None or other._age > newest._age:
+                    newest = other
+        return newest._setup if newest and newest._setup.recorder.enabled else None
+
+    def _warn_if_never_called(self) -> None:
+        wanted = not self._closed and self._setup.recorder.enabled
+        if wanted and not self._saw_trace and internals.tracing_disabled():
+            warn_once("openai-agents tracing", _TRACING_DISABLED)
+
+
+@cache
+def _watch_process() -> None:
+    context.add_locator(spans.locate)
+    atexit.register(_warn_at_exit)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=spans.forget_all)
+
+
+@guarded
+def _warn_at_exit() -> None:
+    """The host may have disabled tracing after it made the processor."""
+    for processor in internals.registered_processors():
+        if isinstance(processor, OCPProcessor):
+            processor._warn_if_never_called()
+
+
+def _checked_agents(agents: Iterable[Agent[Any]] | None) -> tuple[Agent[Any], ...]:
+    if agents is None:
+        return ()
+    given = tuple(agents) if isinstance(agents, Iterable) else ()
+    if not given or not all(isinstance(each, Agent) for each in given):
+        raise TypeError("agents must be a list of one or more Agent objects")
+    return given

@@ -1,0 +1,107 @@
+"""What a span hands down to the spans inside it, and the outermost scope: the trace."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from agents import Agent
+from agents.tracing import Span, Trace
+from agents.tracing.traces import ReattachedTrace
+
+from ocp_integrations.openai_agents.endings import CANCELED, raised
+from ocp_integrations.recording import context
+from ocp_integrations.recording.live import LiveRun
+from ocp_integrations.recording.recorder import RunRecorder
+
+if TYPE_CHECKING:
+    from ocp_integrations.openai_agents.agent import AgentScope
+    from ocp_integrations.openai_agents.calls import CallScope
+
+_DEFAULT_TRACE_NAME = "Agent workflow"
+
+
+class Setup(NamedTuple):
+    recorder: RunRecorder
+    agents: tuple[Agent[Any], ...]
+
+
+class Scope:
+    """A span that means nothing to the record is a plain scope."""
+
+    is_open = True
+    stale_error = 0  # the `id` of the exception that was being handled at its start
+
+    def __init__(self, parent: "Scope") -> None:
+        self.trace: TraceScope = parent.trace
+        self.call: CallScope | None = parent.call
+        self.agent: AgentScope | None = parent.agent
+        self.place: context.Place | None = parent.place
+        self.in_runner: bool = parent.in_runner  # false inside a tool or a guardrail
+
+    def end(self, span: Span[Any], error: BaseException | None) -> None:
+        """`error` is the exception that is ending the span."""
+
+    def working_agent(self) -> "AgentScope | None":
+        """Older releases run approved tools and some guardrails before they start the agent's span."""
+        return self.agent or (self.call.agent_ahead_of_span() if self.call else None)
+
+    def place_for_work(self) -> context.Place | None:
+        """Where a call or a request that starts in here belongs."""
+        return self.place
+
+
+@dataclass(slots=True)
+class _BetweenCalls:
+    """The place of code in a `with trace()` block. Any step of any framework is further in."""
+
+    run: LiveRun
+    started_us: int = 0
+    step_key: int | None = None
+
+
+class TraceScope(Scope):
+    call = None
+    agent = None
+    place: context.Place | None = None
+    in_runner = False
+    held = False
+    run: LiveRun | None = None
+    seen_error = 0  # the `id` of the last exception that a call ended with
+    _owns_run = False
+
+    def __init__(self, trace: Trace, setup: Setup) -> None:
+        self.setup = setup
+        self.id = trace.trace_id
+        self.name = None if trace.name == _DEFAULT_TRACE_NAME else str(trace.name)
+        group_id = getattr(trace, "group_id", None)
+        self.session = None if group_id is None else str(group_id)
+        self.reattached = isinstance(trace, ReattachedTrace)  # resumed in this process; it has no callbacks
+        self.span_ids: list[str] = []
+        self.open_calls: dict[CallScope, None] = {}
+
+    @property
+    def trace(self) -> "TraceScope":  # type: ignore[override]
+        return self
+
+    def hold(self) -> None:
+        self._owns_run = context.whereabouts()[0] is None
+        self.run = self.setup.recorder.hold_run(self.id)
+        self.place = _BetweenCalls(self.run)
+        self.held = True
+
+    def release(self, error: BaseException | None) -> None:
+        if not self.held or self.run is None:
+            return
+        self.held = False
+        try:
+            for call in list(self.open_calls):
+                if call.awaits_agent:
+                    call.close(CANCELED if error is None else raised(error))
+            if error is not None and id(error) != self.seen_error and self._owns_run and self.run.has_work:
+                self.run.end(*raised(error))  # the host's own code raised, between calls
+        finally:
+            self.run.release()
+
+    def abandon(self) -> None:
+        for call in reversed(list(self.open_calls)):
+            call.close()
+        self.release(None)

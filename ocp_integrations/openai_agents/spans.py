@@ -1,0 +1,155 @@
+"""Which scope each trace and span has. All processors share this, so a span is recorded once."""
+
+import sys
+import weakref
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from agents.tracing import Span, Trace, get_current_span, get_current_trace
+
+from ocp_integrations.openai_agents.agent import HandoffScope
+from ocp_integrations.openai_agents.calls import CallScope, start_agent
+from ocp_integrations.openai_agents.checks import CheckScope
+from ocp_integrations.openai_agents.scopes import Scope, Setup, TraceScope
+from ocp_integrations.openai_agents.spend import ModelScope, TurnScope
+from ocp_integrations.openai_agents.tools import ToolScope
+from ocp_integrations.recording import context
+from ocp_integrations.recording.guard import guarded
+
+Elect = Callable[[], Setup | None]
+
+# By the `Trace` object's identity: trace ids repeat, and spans can come after their trace has ended.
+_traces: dict[int, tuple[TraceScope, weakref.ref[Trace]]] = {}
+# By span id. Ended spans stay until their trace is idle: a tool may leave a task behind it.
+_scopes: dict[str, Scope] = {}
+_abandoned: deque[TraceScope] = deque()
+
+_OPENERS: dict[str, Callable[[Scope, Any], Scope]] = {
+    "task": lambda parent, data: CallScope(parent),
+    "agent": start_agent,
+    "turn": TurnScope,
+    "response": ModelScope,
+    "generation": ModelScope,
+    "function": ToolScope,
+    "handoff": HandoffScope,
+    "guardrail": CheckScope,
+}
+
+
+def trace_started(trace: Trace, elect: Elect) -> None:
+    end_abandoned()
+    if id(trace) not in _traces and (scope := _scope_of(trace, elect)):
+        scope.hold()
+        scope.stale_error = id(sys.exception())
+
+
+def trace_ended(trace: Trace) -> None:
+    if known := _traces.get(id(trace)):
+        scope = known[0]
+        error = sys.exception()
+        scope.release(None if id(error) == scope.stale_error else error)
+        _forget_if_idle(scope)
+
+
+def span_started(span: Span[Any], elect: Elect) -> None:
+    span_id, data = span.span_id, span.span_data
+    if span_id in _scopes and _scopes[span_id].is_open:
+        return
+    kind = data.type
+    parent = _scopes.get(span.parent_id)  # type: ignore[arg-type]
+    if parent is None or kind == "task" or kind == "agent":
+        parent = _within_current_trace(parent, elect)
+        if parent is None:
+            return
+    opener = _OPENERS.get(kind)
+    scope = _scopes[span_id] = opener(parent, data) if opener else Scope(parent)
+    scope.stale_error = id(sys.exception())
+    scope.trace.span_ids.append(span_id)
+
+
+def span_ended(span: Span[Any]) -> None:
+    scope = _scopes.get(span.span_id)
+    if scope is None or not scope.is_open:
+        return
+    scope.is_open = False
+    # A span ends in a `finally` or an `__exit__`, so the exception being handled is the one that ends it,
+    # unless the host was already handling it when the span began. Nothing else reveals a cancellation.
+    error = sys.exception()
+    try:
+        scope.end(span, None if id(error) == scope.stale_error else error)
+    finally:
+        if not scope.trace.held:
+            _forget_if_idle(scope.trace)
+
+
+def end_abandoned() -> None:
+    """End what was still open in traces that no code can reach any more."""
+    while _abandoned:
+        try:
+            trace = _abandoned.popleft()
+        except IndexError:  # another thread was faster
+            return
+        for span_id in trace.span_ids:
+            _scopes.pop(span_id, None)
+        trace.abandon()
+
+
+def _scope_of(trace: Trace, elect: Elect) -> TraceScope | None:
+    key = id(trace)
+    if known := _traces.get(key):
+        return known[0]
+    if (setup := elect()) is None:
+        return None
+    scope = TraceScope(trace, setup)
+    _traces[key] = scope, weakref.ref(trace, lambda _: _collected(key))
+    return scope
+
+
+def _within_current_trace(parent: Scope | None, elect: Elect) -> Scope | None:
+    """A trace that starts inside a tool has spans whose parent belongs to the outer trace."""
+    current = get_current_trace()
+    trace = None if current is None else _scope_of(current, elect)
+    if trace is None or (parent is not None and parent.trace is trace):
+        return parent
+    if parent is None:
+        return trace
+    bridge = Scope(parent)
+    bridge.trace = trace
+    return bridge
+
+
+def _collected(key: int) -> None:
+    """The collector can call this anywhere, so the writing is left to the next trace."""
+    if (known := _traces.pop(key, None)) and (known[0].held or known[0].span_ids):
+        _abandoned.append(known[0])
+
+
+def _forget_if_idle(trace: TraceScope) -> None:
+    if trace.held or trace.open_calls:
+        return
+    span_ids, trace.span_ids = trace.span_ids, []
+    for span_id in span_ids:
+        scope = _scopes.get(span_id)
+        if scope is not None and scope.is_open:
+            trace.span_ids.append(span_id)
+        else:
+            _scopes.pop(span_id, None)
+
+
+def forget_all() -> None:
+    _traces.clear()
+    _scopes.clear()
+    _abandoned.clear()
+
+
+@guarded
+def locate() -> context.Place | None:
+    if not _traces:
+        return None
+    span = get_current_span()
+    scope = span and _scopes.get(span.span_id)
+    if scope and scope.place is not None and scope.place.run.is_open:
+        return scope.place
+    known = _traces.get(id(get_current_trace()))
+    return known[0].place if known else None

@@ -1,0 +1,133 @@
+"""Model requests, each told once.
+
+Model spans are the source. Turn and task spans repeat their usage, and add that of nested calls. For a
+`Model` class that starts no span, the runner's own list of responses stands in.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from agents import ModelResponse
+from agents.tracing import Span, TurnSpanData
+
+from ocp_integrations.cost import openai_agents as usage
+from ocp_integrations.cost.errors import reply_of_error
+from ocp_integrations.cost.tokens import REFUSED
+from ocp_integrations.openai_agents import internals
+from ocp_integrations.openai_agents.models import Choice
+from ocp_integrations.openai_agents.scopes import Scope
+from ocp_integrations.recording import context
+from ocp_integrations.recording.steps import Request, Step
+
+if TYPE_CHECKING:
+    from ocp_integrations.openai_agents.calls import CallScope
+
+
+class Meter:
+    """An agent's own model requests."""
+
+    responses: Callable[[], Sequence[ModelResponse]] = tuple
+    has_spans = False
+    spans_had_usage = False  # since the last `catch_up`
+    lacks_usage: Request | None = None  # the latest span ended well, but without usage
+    between_requests = False  # a guardrail that runs before or after the model's turn is at work
+    in_turns = False  # turn spans are on
+    turn_usage: object = None  # of the turn that raised, if it is this agent's alone
+    turn_has_inner_call = False
+
+    def __init__(self, call: "CallScope", step: Step, choice: Choice) -> None:
+        self.call = call
+        self.step = step
+        self.choice = choice
+
+    def start_request(self) -> Request:
+        self.call.requests += 1
+        name, effort = self.choice.model
+        return self.step.start_request(name, effort=effort)
+
+    def catch_up(self) -> bool:
+        """Tell the responses that no span has. True if there were new responses."""
+        responses, seen = self.responses(), self.call.responses_seen
+        if len(responses) <= seen:
+            return False
+        self.call.responses_seen = len(responses)
+        for response in () if self.spans_had_usage else responses[seen:]:
+            request, self.lacks_usage = self.lacks_usage, None
+            for _ in range(0 if self.has_spans else response.usage.requests - 1):
+                self.start_request().end(REFUSED)  # a retry: the usage is that of all tries
+            (request or self.start_request()).end(usage.reply_of_usage(response.usage))
+        self.spans_had_usage = False
+        return True
+
+    def close(self, error: BaseException | None) -> None:
+        """The runner does not list the response of a turn that raised."""
+        last_turn_is_told = self.catch_up() and self.in_turns
+        self.responses = tuple
+        if error is None or self.has_spans or last_turn_is_told:
+            return
+        if self.turn_usage is not None:
+            self.start_request().end(usage.reply_of_usage(self.turn_usage))
+        elif self.choice.custom and not self.between_requests:
+            self.start_request().end(reply_of_error(error))
+
+
+class TurnScope(Scope):
+    def __init__(self, parent: Scope, data: TurnSpanData) -> None:
+        super().__init__(parent)
+        if self.agent is not None:
+            meter = self.agent.meter
+            meter.catch_up()
+            meter.in_turns, meter.turn_has_inner_call, meter.between_requests = True, False, False
+
+    def end(self, span: Span[Any], error: BaseException | None) -> None:
+        if error is not None and self.agent is not None:
+            meter = self.agent.meter
+            if not meter.turn_has_inner_call and (internals.ISOLATES_SPAN_USAGE or meter.call.outer is None):
+                meter.turn_usage = span.span_data.usage
+
+
+class ModelScope(Scope):
+    """A response span or a generation span."""
+
+    _meter: Meter | None = None
+    _request: Request | None = None
+
+    def __init__(self, parent: Scope, data: Any) -> None:
+        super().__init__(parent)
+        if not self.in_runner or self.agent is None:
+            self._request = _hosts_own_request(parent, data)
+            return
+        meter = self._meter = self.agent.meter
+        meter.has_spans, meter.lacks_usage = True, None
+        if data.type == "response":  # names nothing yet, and with sensitive data off, never will
+            self._request = meter.start_request()
+            return
+        meter.call.requests += 1
+        model, provider, effort = usage.requested(data)
+        self._request = meter.step.start_request(
+            model or meter.choice.model.name, provider=provider, effort=meter.choice.untraced_effort or effort
+        )
+
+    def end(self, span: Span[Any], error: BaseException | None) -> None:
+        if self._request is None:
+            return
+        data = span.span_data
+        reply = usage.reply_of(data)
+        self._request.end(reply if error is None or reply.tokens else reply_of_error(error))
+        if self._meter is not None and data.usage is not None:
+            self._meter.spans_had_usage = True
+        elif self._meter is not None and reply.tokens is None and error is None:
+            self._meter.lacks_usage = self._request
+
+
+def _hosts_own_request(parent: Scope, data: Any) -> Request | None:
+    """A tool, a guardrail or plain code in a trace called a model without a `Runner`."""
+    own = parent.place_for_work()
+    place = context.current_place()
+    if place is None or (own is not None and own.started_us > place.started_us):
+        place = own
+    if place is None:
+        return None
+    if parent.call is not None:
+        parent.call.requests += 1
+    return Request(place.run, place.step_key, *usage.requested(data))

@@ -1,0 +1,51 @@
+"""Function spans: a tool is no attempt, but a count on the attempt that used it."""
+
+from asyncio import CancelledError
+from time import perf_counter_ns
+from typing import Any
+
+from agents.tracing import FunctionSpanData, Span
+
+from ocp_integrations.openai_agents import internals
+from ocp_integrations.openai_agents.checks import UntracedChecks
+from ocp_integrations.openai_agents.scopes import Scope
+from ocp_integrations.recording import context
+from ocp_integrations.recording.steps import Step
+
+
+class ToolScope(Scope):
+    _in_check: tuple[int, Step] | None = None  # the untraced guardrail that last called a model
+
+    def __init__(self, parent: Scope, data: FunctionSpanData) -> None:
+        super().__init__(parent)
+        self.in_runner = False
+        if self.agent is None and (agent := parent.working_agent()):
+            self.agent, self.place = agent, agent.step
+        self._started_ns = perf_counter_ns()
+
+    def place_for_work(self) -> context.Place | None:
+        if internals.TRACES_TOOL_GUARDRAILS or self.agent is None:
+            return self.place
+        if (guardrail := internals.tool_guardrail_at_work()) is None:
+            return self.place
+        if self._in_check is None or self._in_check[0] != id(guardrail):
+            self._in_check = id(guardrail), self._untraced_checks().start(self.agent, guardrail)
+        return self._in_check[1]
+
+    def end(self, span: Span[Any], error: BaseException | None) -> None:
+        if self.agent is None:
+            return
+        data = span.span_data
+        if not internals.TRACES_TOOL_GUARDRAILS:
+            self._untraced_checks().tool_ended(self.agent, internals.tool_guardrail_results() or [], error)
+        surely_ran = span.error is None and type(data.output) is str
+        if surely_ran or not internals.tool_was_held_back():
+            failed = span.error is not None and not isinstance(error, CancelledError)
+            self.agent.step.used_tool(
+                data.name, (perf_counter_ns() - self._started_ns) // 1000, failed=failed
+            )
+
+    def _untraced_checks(self) -> UntracedChecks:
+        assert self.agent is not None
+        self.agent.untraced_checks = self.agent.untraced_checks or UntracedChecks()
+        return self.agent.untraced_checks

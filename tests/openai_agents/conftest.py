@@ -1,0 +1,34 @@
+import gc
+
+import agents
+import pytest
+
+from ocp_integrations.openai_agents import OCPProcessor, spans
+from tests.openai_agents.kit import Caller
+
+
+@pytest.fixture(autouse=True)
+def processor(runs, provider, monkeypatch):
+    """The one-line set-up, with the SDK's own exporter taken out."""
+    # The SDK's shared HTTP client would outlive each test's event loop.
+    monkeypatch.setattr("agents.models.openai_provider._http_client", None)
+    agents.set_trace_processors([])
+    processor = OCPProcessor()
+    agents.add_trace_processor(processor)
+    yield processor
+    agents.set_trace_processors([])
+    if spans._scopes:
+        gc.collect()
+        spans.end_abandoned()
+    assert not spans._scopes
+
+
+@pytest.fixture(params=["plain", "streamed", "plain, agent spans only", "streamed, agent spans only"])
+def run(request):
+    """`Runner.run` or a drained `run_streamed`, with task and turn spans or without."""
+    return Caller("streamed" in request.param, "only" not in request.param)
+
+
+@pytest.fixture(params=["plain", "streamed"])
+def run_with_turns(request):
+    return Caller(request.param == "streamed", True)

@@ -1,0 +1,120 @@
+"""Agents, tools and guardrails that the tests share. Each plants the marker wherever text can go."""
+
+from dataclasses import dataclass
+
+import agents
+from agents import (
+    Agent,
+    GuardrailFunctionOutput,
+    InputGuardrail,
+    Model,
+    ModelResponse,
+    OutputGuardrail,
+    RunConfig,
+    Runner,
+    function_tool,
+)
+from agents.models.interface import ModelTracing
+
+from tests.support.runs import ext
+from tests.support.script import MARKER, call_tool
+
+PROMPT = f"A question. {MARKER}"
+RELEASE = tuple(map(int, agents.__version__.split(".")[:2]))
+
+
+@dataclass
+class Caller:
+    streamed: bool = False
+    turn_spans: bool = True
+
+    async def __call__(self, agent, input=PROMPT, *, config=None, **options):
+        tracing = {"include_task_and_turn_spans": self.turn_spans}
+        config = RunConfig(tracing=tracing, trace_metadata={"note": MARKER}, **(config or {}))
+        if not self.streamed:
+            return await Runner.run(agent, input, run_config=config, **options)
+        return await drained(Runner.run_streamed(agent, input, run_config=config, **options))
+
+
+async def drained(stream):
+    async for _ in stream.stream_events():
+        pass
+    return stream
+
+
+def agent(name, model="gpt-4.1", **options):
+    return Agent(name=name, model=model, instructions=f"Be {name}. {MARKER}", **options)
+
+
+def hand_to(name):
+    return call_tool(f"transfer_to_{name}")
+
+
+def ask(tool):
+    return call_tool(tool, input=PROMPT)
+
+
+@function_tool
+def look_up(query: str) -> str:
+    return f"Found. {MARKER}"
+
+
+LOOK_UP = call_tool("look_up", query=MARKER)
+
+
+@function_tool(needs_approval=True)
+def refund(order: str) -> str:
+    return f"Refunded. {MARKER}"
+
+
+REFUND = call_tool("refund", order=MARKER)
+
+
+def decision(tripped):
+    return GuardrailFunctionOutput(output_info=MARKER, tripwire_triggered=tripped)
+
+
+def on_output(name, tripped=False):
+    return OutputGuardrail(lambda context, agent, output: decision(tripped), name)
+
+
+def on_input(name, tripped=False, parallel=False):
+    return InputGuardrail(lambda context, agent, input: decision(tripped), name, parallel)
+
+
+class Spanless(Model):
+    """A host's own `Model` class. It starts no span, and reports usage only in its responses."""
+
+    def __init__(self, model="gpt-4.1"):
+        self.model = model
+        self._inner = agents.OpenAIProvider().get_model(model)
+
+    async def get_response(self, *args, **kwargs) -> ModelResponse:
+        return await self._inner.get_response(*args, **{**kwargs, "tracing": ModelTracing.DISABLED})
+
+    def stream_response(self, *args, **kwargs):
+        args = [ModelTracing.DISABLED if isinstance(each, ModelTracing) else each for each in args]
+        return self._inner.stream_response(*args, **kwargs)
+
+
+def statuses(document):
+    return [(each["id"], each["status"]) for each in document["attempts"]]
+
+
+def ending(document):
+    return ext(document["run"], "ending")
+
+
+def unmetered(document):
+    return sum(ext(each, "unmetered_requests") or 0 for each in document["attempts"])
+
+
+def tool_counts(attempt):
+    return {name: (used["calls"], used["errors"]) for name, used in (ext(attempt, "tools") or {}).items()}
+
+
+def settings(document):
+    return {
+        node: (setting.get("model", {}).get("raw"), setting.get("effort"))
+        for node, setting in document["run"]["configuration"]["settings"].items()
+    }
