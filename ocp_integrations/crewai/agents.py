@@ -1,0 +1,68 @@
+"""The events of `Agent.kickoff`, and of the internal flow in which every agent works."""
+
+from typing import Any
+
+from ocp_integrations.crewai import crew_shape, internals
+from ocp_integrations.crewai.scopes import Kickoff, Scope, find, here, raised, remember
+from ocp_integrations.crewai.tries import Check, Work
+
+
+def kickoff_started(agent: Any, event: object) -> None:
+    scope = here()
+    if _judge(scope):
+        return
+    if isinstance(scope, Work) and scope.source() is agent and scope.try_is_lost:
+        scope.begin()  # a LiteAgent starts over after a refusal
+        return
+    _start(agent, agent)
+
+
+def _start(source: object, agent: Any) -> Work:
+    name = crew_shape.role_of(agent)
+    workflow = crew_shape.lone_workflow(name, agent, crew_shape.declared_guardrails(agent))
+    return Work(source, Kickoff(source, workflow), name)
+
+
+def kickoff_completed(agent: Any, event: object) -> None:
+    if work := find(Work, agent):
+        if (result := internals.agent_result()) is not None:
+            remember(result, work.kickoff)
+        work.end()
+
+
+def kickoff_failed(agent: Any, event: object) -> None:
+    if work := find(Work, agent):
+        work.end("failed", raised())
+    elif judge := _judge(here()):
+        judge.judge_error = raised()
+
+
+def executor_started(executor: Any) -> None:
+    agent = getattr(executor, "agent", None)
+    if agent is None:  # memory has internal flows too
+        return
+    # An agent that is resumed from a checkpoint has no start event.
+    scope = here() or _start(executor, agent)
+    scope.kickoff.watch_for_interrupt()
+    scope.begin()
+    # Each round of feedback runs the executor again, and has no event of its own.
+    if isinstance(scope, Work) and scope.answered_us is not None and executor.state.ask_for_human_input:
+        scope.step.directed("human_input", waited_us=scope.step.run.now() - scope.answered_us)
+
+
+def executor_finished(executor: Any) -> None:
+    scope = here()
+    if isinstance(scope, Work) and getattr(executor, "agent", None) is not None:
+        scope.answered_us = scope.step.run.now()
+        if scope.source() is executor:
+            scope.end()
+
+
+def executor_failed(executor: Any, error: BaseException) -> None:
+    if work := find(Work, executor):
+        work.end("failed", error)
+
+
+def _judge(scope: Scope | None) -> Check | None:
+    """A model guardrail is an agent inside. That agent is the gate itself, not work under it."""
+    return scope if isinstance(scope, Check) and scope.is_judge else None

@@ -1,0 +1,161 @@
+"""What a crew, a task or an agent declares."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import crewai
+from crewai import Crew, Process, Task
+from crewai.tasks.conditional_task import ConditionalTask
+from crewai.tasks.hallucination_guardrail import HallucinationGuardrail
+from crewai.utilities.llm_utils import create_llm
+from crewai.utilities.planning_handler import CrewPlanner
+
+from ocp_integrations.cost.crewai import requested
+from ocp_integrations.crewai import internals, templates
+from ocp_integrations.mapping.declared import Guardrail, Model, Piece, Workflow
+from ocp_integrations.mapping.names import distinct_names
+
+
+class CrewShape(NamedTuple):
+    workflow: Workflow
+    # These three are by the id of a task or an agent.
+    tasks: dict[int, str]
+    output_files: dict[int, str]
+    roles: dict[int, str]
+    planning: str | None
+
+
+def workflow_of(name: str, *pieces: Piece, **order: Any) -> Workflow:
+    return Workflow(name, "crewai", pieces, harness_version=crewai.__version__, **order)
+
+
+def shape_of(crew: Crew) -> CrewShape:
+    tasks = crew.tasks
+    has_run = any(task.start_time for task in tasks) or crew.checkpoint_kickoff_event_id is not None
+    wanted = [task.name or f"task-{position}" for position, task in enumerate(tasks, 1)]
+    *names, planning = distinct_names([*wanted, "planning"])
+    roles = _roles(crew, has_run)
+    pieces = [_piece(crew, task, name, roles) for task, name in zip(tasks, names, strict=True)]
+    name_of = dict(zip(map(id, tasks), names, strict=True))
+    edges = [
+        (name_of[id(source)], name)
+        for position, name in enumerate(names)
+        for source in _sources(tasks[position], tasks[:position])
+        if id(source) in name_of
+    ]
+    if crew.planning:
+        pieces.insert(0, Piece(planning, models_of(CrewPlanner([], crew.planning_llm).planning_agent_llm)))
+        edges += [(planning, name) for name in names]
+    workflow = workflow_of(crew.name or "crew", *pieces, edges=tuple(dict.fromkeys(edges)))
+    files = {id(task): output_file(task, name_of[id(task)], has_run) for task in tasks if task.output_file}
+    return CrewShape(workflow, name_of, files, roles, planning if crew.planning else None)
+
+
+def remember_templates(crew: Crew, shape: CrewShape) -> None:
+    """Call once the inputs are filled in."""
+    for agent in crew.agents:
+        if role := shape.roles.get(id(agent)):
+            templates.remember(agent, "role", role)
+    for task in crew.tasks if shape.output_files else ():
+        if path := shape.output_files.get(id(task)):
+            templates.remember(task, "output_file", path)
+
+
+def lone_workflow(name: str, agent: Any, guardrails: tuple[Guardrail, ...] = ()) -> Workflow:
+    """An agent or a task that is called by itself."""
+    return workflow_of(name, Piece(name, models_of(agent.llm), guardrails))
+
+
+def role_of(agent: Any) -> str:
+    # A LiteAgent takes no inputs.
+    written = templates.as_written(agent, "role") if hasattr(agent, "interpolate_inputs") else agent.role
+    return _one_line(written) or "agent"
+
+
+def output_file(task: Task, name: str, has_run: bool) -> str:
+    return templates.as_written(task, "output_file", has_run=has_run) or f"{name}:output_file"
+
+
+def check_names(worker: Any) -> list[str]:
+    """A name for each guardrail of a task or an agent."""
+    return _names_of(_guardrails(worker))
+
+
+def declared_guardrails(worker: Any) -> tuple[Guardrail, ...]:
+    guardrails = _guardrails(worker)
+    if not guardrails:
+        return ()
+    return tuple(
+        Guardrail(name, worker.guardrail_max_retries, _judge(guardrail, worker))
+        for name, guardrail in zip(_names_of(guardrails), guardrails, strict=True)
+        if not isinstance(guardrail, HallucinationGuardrail)  # it passes everything
+    )
+
+
+def models_of(llm: Any) -> tuple[Model, ...]:
+    if llm is None:
+        return ()
+    model, _, effort = requested(llm)
+    return (_named_model(llm) if isinstance(llm, str) else Model(model, effort),)
+
+
+@lru_cache(maxsize=64)
+def _named_model(name: str) -> Model:
+    """CrewAI builds a manager's or a planner's LLM later, and its requests may drop the name's prefix."""
+    try:
+        model, _, effort = requested(create_llm(name))
+    except Exception:  # CrewAI is about to raise this to the user
+        return Model(name)
+    return Model(model, effort)
+
+
+def _piece(crew: Crew, task: Task, name: str, roles: dict[int, str]) -> Piece:
+    managed = crew.process is Process.hierarchical
+    agent = crew.manager_agent if managed else task.agent
+    llm = agent.llm if agent else crew.manager_llm
+    coworkers = crew.agents if managed or (agent and agent.allow_delegation) else ()
+    inner = tuple(lone_workflow(roles[id(each)], each) for each in coworkers if each is not agent)
+    return Piece(name, models_of(llm), declared_guardrails(task), inner=inner)
+
+
+def _sources(task: Task, earlier: Sequence[Task]) -> Iterator[Task]:
+    """The tasks whose output this one is given."""
+    if isinstance(task, ConditionalTask):
+        yield from earlier[-1:]
+    if isinstance(task.context, list):
+        yield from task.context
+    elif task.context and not task.async_execution:
+        yield from earlier
+
+
+def _roles(crew: Crew, has_run: bool) -> dict[int, str]:
+    names = distinct_names(
+        _one_line(templates.as_written(agent, "role", has_run=has_run)) or f"agent-{position}"
+        for position, agent in enumerate(crew.agents, 1)
+    )
+    return dict(zip(map(id, crew.agents), names, strict=True))
+
+
+def _one_line(role: str | None) -> str:
+    # A role from a YAML block ends in a line break.
+    return " ".join((role or "").split())
+
+
+def _guardrails(worker: Any) -> list[Any]:
+    if isinstance(worker, Task):
+        return internals.guardrails_of(worker)
+    guardrail = getattr(worker, "guardrail", None)
+    return [guardrail] if guardrail else []
+
+
+def _names_of(guardrails: list[Any]) -> list[str]:
+    names = (getattr(guardrail, "__name__", "") for guardrail in guardrails)
+    return distinct_names(
+        name if name.isidentifier() else f"guardrail-{position}" for position, name in enumerate(names, 1)
+    )
+
+
+def _judge(guardrail: Any, worker: Any) -> Model | None:
+    llm = worker.llm if isinstance(guardrail, str) else getattr(guardrail, "llm", None)
+    return next(iter(models_of(llm)), None)

@@ -1,0 +1,169 @@
+"""The events of crews, their tasks, and agents at work on a task."""
+
+import sys
+from typing import Any
+
+from crewai import Crew, Task
+from crewai.events.types.agent_events import (
+    AgentExecutionCompletedEvent,
+    AgentExecutionErrorEvent,
+    AgentExecutionStartedEvent,
+)
+from crewai.events.types.crew_events import CrewKickoffCompletedEvent
+from crewai.execution import get_execution_uuid
+
+from ocp_integrations.crewai import crew_shape, internals
+from ocp_integrations.crewai.scopes import Error, Kickoff, find, here, kickoff_of, raised, remember
+from ocp_integrations.crewai.tries import Work
+from ocp_integrations.document.vocabulary import Ending
+
+
+class CrewKickoff(Kickoff):
+    def __init__(self, crew: Crew, *, announced: bool) -> None:
+        self.shape = crew_shape.shape_of(crew)
+        self.announced = announced
+        # Every other way to start a crew gives it an execution id.
+        self.is_replay = get_execution_uuid() is None or internals.crew_in("replay") is crew
+        self.has_planned = self.shape.planning is None
+        super().__init__(crew, self.shape.workflow)
+
+    def name_of(self, task: Task) -> str | None:
+        name = self.shape.tasks.get(id(task))
+        if name is None and not self.has_planned and self.announced:
+            name = self.shape.planning
+        self.has_planned |= name is not None
+        return name
+
+    def end(self, ending: Ending | None = None, error: Error = None) -> None:
+        if crew := self.source():
+            crew_shape.remember_templates(crew, self.shape)
+        super().end(ending, error)
+
+
+class Errand(Kickoff):
+    """An agent's work on a task that CrewAI never announces: in the main, one delegated to it."""
+
+
+def crew_started(crew: Crew, event: object) -> None:
+    earlier = find(CrewKickoff, crew)
+    if earlier is not None and not earlier.ended:
+        earlier.enter()
+        if not earlier.announced:
+            earlier.announced = True
+            return
+        earlier.cut_short()
+    CrewKickoff(crew, announced=True)
+
+
+def crew_completed(crew: Crew, event: CrewKickoffCompletedEvent) -> None:
+    remember(event.output, _end_crew(crew, None))
+
+
+def crew_failed(crew: Crew, event: object) -> None:
+    _end_crew(crew, "failed", raised())
+
+
+def _end_crew(crew: Crew, ending: Ending | None, error: Error = None) -> Kickoff:
+    kickoff = find(CrewKickoff, crew)
+    if kickoff is None:
+        kickoff = _join(crew)
+    else:
+        kickoff.enter()
+    # `after_kickoff` callbacks come later, and can spend or raise. The scope stays until the call is over.
+    if kickoff.execution is None:
+        kickoff.leave()
+    kickoff.end(ending, error)
+    return kickoff
+
+
+def _join(crew: Crew) -> CrewKickoff:
+    """The kickoff of a crew that emitted no start event here: a resumed one, or one that failed early."""
+    kickoff = kickoff_of(crew)
+    if isinstance(kickoff, CrewKickoff) and not kickoff.ended and kickoff.execution == get_execution_uuid():
+        return kickoff
+    return CrewKickoff(crew, announced=False)
+
+
+def join_before_kickoff() -> None:
+    """A `before_kickoff` callback runs ahead of the start event, and can call a model."""
+    crew = internals.crew_in("prepare_kickoff")
+    if crew is not None and find(CrewKickoff, crew) is None:
+        CrewKickoff(crew, announced=False)
+
+
+def task_started(task: Task, event: object) -> None:
+    if _start_in_crew(task) is None:
+        name = task.name or "task-1"
+        workflow = crew_shape.lone_workflow(name, task.agent, crew_shape.declared_guardrails(task))
+        Work(task, Kickoff(task, workflow), name)
+
+
+def _start_in_crew(task: Task) -> Work | None:
+    kickoff = here()
+    if not isinstance(kickoff, CrewKickoff) or kickoff.ended:
+        crew = getattr(task.agent, "crew", None)
+        if not (isinstance(crew, Crew) and any(each is task for each in crew.tasks)):
+            return None
+        if crew.checkpoint_kickoff_event_id is None and internals.crew_in("replay") is not crew:
+            return None
+        kickoff = _join(crew)
+    name = kickoff.name_of(task)
+    return None if name is None else Work(task, kickoff, name, replay=kickoff.is_replay)
+
+
+def task_completed(task: Task, event: object) -> None:
+    if work := find(Work, task):
+        if task.output_file:
+            files = work.kickoff.shape.output_files if isinstance(work.kickoff, CrewKickoff) else {}
+            work.step.touched(files.get(id(task)) or crew_shape.output_file(task, work.name, has_run=False))
+        work.end()
+
+
+def task_failed(task: Task, event: object) -> None:
+    if work := find(Work, task):
+        error, kickoff = sys.exception(), work.kickoff
+        work.end("failed", error)
+        # Early releases announce neither the start of a replay nor its failure.
+        if isinstance(kickoff, CrewKickoff) and kickoff.is_replay and not kickoff.announced:
+            kickoff.leave()
+            kickoff.end("failed", error)
+
+
+def agent_started(agent: Any, event: AgentExecutionStartedEvent) -> None:
+    task = event.task
+    # A task that a checkpoint caught halfway goes on without a start event.
+    if work := find(Work, task) or _start_in_crew(task):
+        work.enter()
+        work.begin()
+        return
+    name, errand = _coworker_name(agent), kickoff_of(task)
+    # Nothing says whether an error was an agent's last, so its errand ended then. A retry runs in the
+    # handler of that error.
+    if isinstance(errand, Errand) and sys.exception() is not None and errand.parent is here():
+        errand.ended = False
+    else:
+        errand = Errand(task, crew_shape.lone_workflow(name, agent))
+    Work(task, errand, name)
+
+
+def agent_completed(agent: Any, event: AgentExecutionCompletedEvent) -> None:
+    work = find(Work, event.task)
+    if work is not None and isinstance(work.kickoff, Errand):
+        work.end()
+
+
+def agent_failed(agent: Any, event: AgentExecutionErrorEvent) -> None:
+    if work := find(Work, event.task):
+        if isinstance(work.kickoff, Errand):
+            work.end("failed", sys.exception())
+        else:
+            work.enter()
+            work.fail_try(sys.exception())
+
+
+def _coworker_name(agent: Any) -> str:
+    scope = here()
+    for each in scope.outwards() if scope else ():
+        if isinstance(each, CrewKickoff) and id(agent) in each.shape.roles:
+            return each.shape.roles[id(agent)]
+    return crew_shape.role_of(agent)

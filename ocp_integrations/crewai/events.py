@@ -1,0 +1,75 @@
+"""Which function translates which of CrewAI's events."""
+
+from collections.abc import Callable
+from typing import Any
+
+from crewai.events.stream_context import add_stream_sink
+from crewai.events.types import (
+    agent_events,
+    crew_events,
+    flow_events,
+    llm_events,
+    llm_guardrail_events,
+    task_events,
+    tool_usage_events,
+)
+
+from ocp_integrations.crewai import agents, crews, flows, internals, requests, scopes, tries
+from ocp_integrations.recording.guard import guarded
+
+_TRANSLATORS: dict[type, Callable[[Any, Any], object]] = {
+    crew_events.CrewKickoffStartedEvent: crews.crew_started,
+    crew_events.CrewKickoffCompletedEvent: crews.crew_completed,
+    crew_events.CrewKickoffFailedEvent: crews.crew_failed,
+    task_events.TaskStartedEvent: crews.task_started,
+    task_events.TaskCompletedEvent: crews.task_completed,
+    task_events.TaskFailedEvent: crews.task_failed,
+    agent_events.AgentExecutionStartedEvent: crews.agent_started,
+    agent_events.AgentExecutionCompletedEvent: crews.agent_completed,
+    agent_events.AgentExecutionErrorEvent: crews.agent_failed,
+    agent_events.LiteAgentExecutionStartedEvent: agents.kickoff_started,
+    agent_events.LiteAgentExecutionCompletedEvent: agents.kickoff_completed,
+    agent_events.LiteAgentExecutionErrorEvent: agents.kickoff_failed,
+    llm_guardrail_events.LLMGuardrailStartedEvent: tries.guardrail_started,
+    llm_guardrail_events.LLMGuardrailCompletedEvent: tries.guardrail_completed,
+    llm_events.LLMCallStartedEvent: requests.request_started,
+    llm_events.LLMCallCompletedEvent: requests.request_completed,
+    llm_events.LLMCallFailedEvent: requests.request_failed,
+    tool_usage_events.ToolUsageStartedEvent: requests.tool_started,
+    tool_usage_events.ToolUsageFinishedEvent: requests.tool_ended,
+    tool_usage_events.ToolUsageErrorEvent: requests.tool_ended,
+    flow_events.FlowStartedEvent: flows.flow_started,
+    flow_events.FlowFinishedEvent: flows.flow_finished,
+    flow_events.FlowFailedEvent: flows.flow_failed,
+    flow_events.FlowPausedEvent: flows.flow_paused,
+    flow_events.MethodExecutionStartedEvent: flows.method_started,
+    flow_events.MethodExecutionFinishedEvent: flows.method_finished,
+    flow_events.MethodExecutionFailedEvent: flows.method_failed,
+    flow_events.MethodExecutionPausedEvent: flows.method_paused,
+    flow_events.HumanFeedbackRequestedEvent: flows.person_asked,
+    flow_events.HumanFeedbackReceivedEvent: flows.feedback_received,
+    flow_events.FlowInputRequestedEvent: flows.person_asked,
+    flow_events.FlowInputReceivedEvent: flows.input_received,
+}
+_HOOKS = {kind: guarded(translator) for kind, translator in _TRANSLATORS.items()}
+
+
+def sink(source: Any, event: Any) -> None:
+    """CrewAI calls this for every event, each streamed token too."""
+    hook = _HOOKS.get(type(event))
+    if hook is not None and (scopes.recorders or scopes.locate() is not None):
+        hook(source, event)
+
+
+def is_attached() -> bool:
+    """Whether the sink gets the events of this context."""
+    return sink in internals.stream_sinks()
+
+
+def attach() -> None:
+    if not is_attached():
+        add_stream_sink(sink)
+
+
+def detach() -> None:
+    internals.remove_stream_sink(sink)

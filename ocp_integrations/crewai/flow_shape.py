@@ -1,0 +1,85 @@
+"""What a flow declares."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary, ref
+
+from crewai.flow.flow_definition import FlowDefinition, FlowMethodDefinition
+
+from ocp_integrations.crewai import internals
+from ocp_integrations.crewai.crew_shape import workflow_of
+from ocp_integrations.mapping.declared import Piece, Route, Router, Workflow
+
+# Stands for a router's result that the flow neither declares nor listens to, which may be any text.
+_UNKNOWN_ROUTE: Route = ("other", None)
+
+
+class FlowShape(NamedTuple):
+    workflow: Workflow
+    routers: frozenset[str]
+    routes: dict[str, tuple[Route, ...]]  # by label
+    asks_person: frozenset[str]
+
+    def routes_for(self, label: str) -> tuple[Route, ...]:
+        return self.routes.get(label, (_UNKNOWN_ROUTE,))
+
+
+# A definition can refer to its flow's class, so it is held weakly too.
+_shapes: WeakKeyDictionary[type, tuple[ref[FlowDefinition], FlowShape]] = WeakKeyDictionary()
+
+
+def shape_of(flow: Any) -> FlowShape:
+    definition = internals.definition_of(flow)
+    known = _shapes.get(type(flow))
+    if known is None or known[0]() is not definition:
+        known = _shapes[type(flow)] = ref(definition), _shape(definition)
+    return known[1]
+
+
+def _shape(definition: FlowDefinition) -> FlowShape:
+    methods = definition.methods
+    listeners: dict[str, list[str]] = {}
+    for name, method in methods.items():
+        for trigger in dict.fromkeys((*_triggers(method.start), *_triggers(method.listen))):
+            listeners.setdefault(trigger, []).append(name)
+    labels = _labels(methods, [trigger for trigger in listeners if trigger not in methods])
+    routes: dict[str, tuple[Route, ...]] = {
+        label: ((label, None),) for declared in labels.values() for label in declared
+    }
+    routes |= {label: tuple((label, name) for name in names) for label, names in listeners.items()}
+    routers = {
+        name: (Router(None, tuple(route for label in declared for route in routes[label])),)
+        for name, declared in labels.items()
+    }
+    workflow = workflow_of(
+        definition.name,
+        *(Piece(name, routers=routers.get(name, ())) for name in methods),
+        edges=tuple((name, later) for name in methods for later in listeners.get(name, ()) if later != name),
+        entries=tuple(name for name, method in methods.items() if method.start is True),
+    )
+    asks_person = frozenset(name for name, method in methods.items() if method.human_feedback)
+    return FlowShape(workflow, frozenset(routers), routes, asks_person)
+
+
+def _labels(methods: dict[str, FlowMethodDefinition], heard: list[str]) -> dict[str, list[str]]:
+    """Each router's labels. Those that no router declares can only come from one that declares none."""
+    labels = {
+        name: method.emit or (method.human_feedback and method.human_feedback.emit) or []
+        for name, method in methods.items()
+        if method.router
+    }
+    silent = [name for name, declared in labels.items() if not declared]
+    if len(silent) == 1:
+        claimed = set[str]().union(*labels.values())
+        labels[silent[0]] = [label for label in heard if label not in claimed]
+    return labels
+
+
+def _triggers(condition: object) -> Iterator[str]:
+    """The method names and labels in a condition, however `and_` and `or_` nest."""
+    if isinstance(condition, str):
+        yield condition
+    elif isinstance(condition, dict):
+        for branches in condition.values():
+            for branch in branches:
+                yield from _triggers(branch)

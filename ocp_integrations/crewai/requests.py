@@ -1,0 +1,101 @@
+"""The events of model requests and tool calls."""
+
+import sys
+from contextvars import ContextVar
+from dataclasses import dataclass
+from time import monotonic_ns
+from typing import Any
+
+from crewai import BaseLLM
+from crewai.events.types.llm_events import LLMCallCompletedEvent, LLMCallFailedEvent, LLMCallStartedEvent
+from crewai.events.types.tool_usage_events import ToolUsageErrorEvent, ToolUsageFinishedEvent
+from crewai.utilities.string_utils import sanitize_tool_name
+
+from ocp_integrations.cost.crewai import reply_of, requested
+from ocp_integrations.cost.errors import reply_of_error
+from ocp_integrations.crewai import crews
+from ocp_integrations.crewai.scopes import Kickoff, here
+from ocp_integrations.recording import context
+from ocp_integrations.recording.steps import Request, Step
+
+# Requests nest when an LLM object runs a tool that calls a model. Cancelled ones never end.
+_MOST_OPEN = 8
+
+
+@dataclass(slots=True)
+class _Sent:
+    call_id: str
+    llm_id: int
+    request: Request
+    ended: bool = False
+    metered: bool = False
+
+
+_sent: ContextVar[tuple[_Sent, ...]] = ContextVar("ocp_crewai_requests", default=())
+_tool_started_ns: ContextVar[int | None] = ContextVar("ocp_crewai_tool", default=None)
+
+
+def request_started(llm: Any, event: LLMCallStartedEvent | LLMCallCompletedEvent) -> _Sent | None:
+    scope = here()
+    if scope is None or (isinstance(scope, Kickoff) and scope.ended):
+        crews.join_before_kickoff()
+    if scope is not None:
+        scope.begin()
+    # The innermost step can be another framework's. After its run has closed, a scope still takes spend.
+    run, step_key = context.whereabouts()
+    if scope is not None and run is None:
+        run, step_key = scope.place.run, scope.place.step_key
+    if run is None:
+        return None
+    model, provider, effort = requested(llm)
+    sent = _Sent(event.call_id, id(llm), Request(run, step_key, model, provider, effort))
+    _sent.set((sent, *[each for each in _sent.get()[:_MOST_OPEN] if not each.ended]))
+    return sent
+
+
+def request_completed(llm: Any, event: LLMCallCompletedEvent) -> None:
+    """One call can complete twice: with and without usage, or once for each of two requests."""
+    sent = _find(llm, event.call_id)
+    if sent is not None and sent.ended and not event.usage:
+        return
+    if sent is None or sent.metered:
+        sent = request_started(llm, event)
+    if sent is not None:
+        reply = reply_of(event.usage, llm)
+        sent.ended, sent.metered = True, reply.tokens is not None
+        sent.request.end(reply)
+
+
+def request_failed(llm: Any, event: LLMCallFailedEvent) -> None:
+    sent = _find(llm, event.call_id)
+    if sent is not None and not sent.ended:
+        sent.ended = True
+        sent.request.end(reply_of_error(sys.exception()))
+
+
+def _find(llm: Any, call_id: str) -> _Sent | None:
+    # A custom LLM class that opens no call context gets a new id on each event.
+    sent = _sent.get()
+    same_call = next((each for each in sent if each.call_id == call_id), None)
+    return same_call or next((each for each in sent if each.llm_id == id(llm) and not each.ended), None)
+
+
+def tool_started(source: Any, event: object) -> None:
+    _tool_started_ns.set(monotonic_ns())
+
+
+def tool_ended(source: Any, event: ToolUsageFinishedEvent | ToolUsageErrorEvent) -> None:
+    started_ns, scope = _tool_started_ns.get(), here()
+    if started_ns is None or scope is None:
+        return
+    _tool_started_ns.set(None)  # an error can be followed by a finish
+    step = next((each.place for each in scope.outwards() if isinstance(each.place, Step)), None)
+    if step is not None and _is_declared(event.tool_name, source):
+        failed = isinstance(event, ToolUsageErrorEvent) or event.failure is not None
+        step.used_tool(event.tool_name, (monotonic_ns() - started_ns) // 1000, failed=failed)
+
+
+def _is_declared(name: str, source: Any) -> bool:
+    """An executor also reports calls to tools that the model made up. An LLM object does not."""
+    tools = getattr(source, "tools", None) or ()
+    return isinstance(source, BaseLLM) or any(sanitize_tool_name(tool.name) == name for tool in tools)

@@ -1,0 +1,179 @@
+"""Where the calling code is in a kickoff.
+
+Events arrive inline, in the emitter's context, and CrewAI copies that context into its threads and
+tasks. So one context variable tells whose event it is. CrewAI's own parent ids can be wrong.
+"""
+
+import asyncio
+import sys
+import threading
+import weakref
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from crewai.execution import get_execution_uuid
+
+from ocp_integrations.document.vocabulary import Ending
+from ocp_integrations.mapping.declared import Workflow
+from ocp_integrations.recording.guard import guarded
+from ocp_integrations.recording.recorder import RunRecorder
+from ocp_integrations.recording.steps import Call, Step
+
+S = TypeVar("S", bound="Scope")
+Error = BaseException | str | None  # an exception, or its type's name
+
+_here: ContextVar["Scope | None"] = ContextVar("ocp_crewai_scope", default=None)
+_kickoffs: dict[int, tuple[weakref.ref[Any], "Kickoff"]] = {}
+
+# Those of the open listeners, oldest first.
+recorders: list[RunRecorder] = []
+
+
+class Scope:
+    """Work on one CrewAI object, from its start event to its end event."""
+
+    kickoff: "Kickoff"
+
+    def __init__(self, source: object, parent: "Scope | None") -> None:
+        self.source = weakref.ref(source)
+        self.parent = parent
+        _here.set(self)
+
+    @property
+    def place(self) -> Step | Call:
+        raise NotImplementedError
+
+    def begin(self) -> None:
+        """Work is about to be done here. A scope that waited to start its step does so now."""
+
+    def cut_short(self, error: Error = None) -> None:
+        """End what CrewAI left without an end event."""
+
+    def outwards(self) -> Iterator["Scope"]:
+        scope: Scope | None = self
+        while scope is not None:
+            yield scope
+            scope = scope.parent
+
+    def enter(self, error: Error = None) -> None:
+        """Come back here from whatever was left open inside."""
+        inner = _here.get()
+        if inner is not self:
+            for scope in inner.outwards() if inner else ():
+                if scope is self:
+                    break
+                scope.cut_short(error)
+            _here.set(self)
+
+    def leave(self) -> None:
+        _here.set(self.parent)
+
+
+class Kickoff(Scope):
+    """One call of a crew, a flow, an agent or a lone task."""
+
+    def __init__(self, source: object, workflow: Workflow, resumes: str | None = None) -> None:
+        parent = here()
+        if parent is not None:
+            parent.begin()
+        # A kickoff in flight outlives its listener's `close()`, and so does what it starts.
+        self.recorder: RunRecorder = parent.kickoff.recorder if parent and not recorders else recorders[-1]
+        self.call = self.recorder.start_call(workflow, resumes=resumes)
+        self.kickoff = self
+        self.execution = get_execution_uuid()
+        self.ended = False
+        self._thread = threading.get_ident()
+        self._task = _running_task()
+        if self._task is not None and (task := self._task()):
+            task.add_done_callback(self._task_done)
+        while isinstance(parent, Kickoff) and parent.ended:
+            parent = parent.parent
+        super().__init__(source, parent)
+        remember(source, self)
+
+    @property
+    def place(self) -> Call:
+        return self.call
+
+    def end(self, ending: Ending | None = None, error: Error = None) -> None:
+        if not self.ended and self._is_home() and self._task is not None and (task := self._task()):
+            task.remove_done_callback(self._task_done)
+        self.ended = True
+        self.call.end(ending, error)
+
+    def cut_short(self, error: Error = None) -> None:
+        if not self.ended:
+            self.end("canceled")
+
+    def watch_for_interrupt(self) -> None:
+        """A synchronous kickoff runs each agent in an event loop of its own, which Ctrl-C cancels."""
+        if self._task is None and (task := asyncio.current_task()):
+            task.add_done_callback(self._agent_done)
+
+    @guarded
+    def _task_done(self, task: asyncio.Task[Any]) -> None:
+        self.cut_short()
+
+    @guarded
+    def _agent_done(self, task: asyncio.Task[Any]) -> None:
+        if task.cancelled() or not isinstance(task.exception(), Exception | None):
+            for scope in self.outwards():
+                if scope is self or (isinstance(scope, Kickoff) and scope._is_home()):
+                    scope.cut_short()
+
+    def _is_home(self) -> bool:
+        return self._thread == threading.get_ident() and self._task == _running_task()
+
+
+def here() -> Scope | None:
+    """The innermost scope. A kickoff that Ctrl-C or a cancellation left behind ends here."""
+    scope = _here.get()
+    while scope is not None and scope.kickoff.execution not in (None, get_execution_uuid()):
+        left, scope = scope.kickoff, scope.kickoff.parent
+        if left._is_home():
+            _here.set(scope)
+            left.cut_short()
+    return scope
+
+
+def move_to(scope: Scope | None) -> None:
+    _here.set(scope)
+
+
+def find(kind: type[S], source: object) -> S | None:
+    """The innermost scope of this kind for this object."""
+    scope = here()
+    while scope is not None and not (isinstance(scope, kind) and scope.source() is source):
+        scope = scope.parent
+    return scope
+
+
+@guarded
+def locate() -> Step | Call | None:
+    scope = here()
+    return scope and scope.place
+
+
+def raised() -> BaseException | str:
+    """CrewAI emits an error's event while it handles the error. A relayed event comes too late for that."""
+    return sys.exception() or "Exception"
+
+
+def remember(thing: object, kickoff: Kickoff) -> None:
+    """Link a crew, flow, agent or result to its latest kickoff, for as long as the user keeps it."""
+    key, forget = id(thing), _kickoffs.pop  # results are unhashable
+    _kickoffs[key] = weakref.ref(thing, lambda _: forget(key, None)), kickoff
+
+
+def kickoff_of(thing: object) -> Kickoff | None:
+    known = _kickoffs.get(id(thing))
+    return known and known[1]
+
+
+def _running_task() -> weakref.ref[asyncio.Task[Any]] | None:
+    try:
+        task = asyncio.current_task()
+    except RuntimeError:
+        return None
+    return task and weakref.ref(task)

@@ -1,0 +1,150 @@
+"""A task's or an agent's tries, and the guardrails between them."""
+
+import sys
+from typing import Any
+
+from crewai.events.types.llm_guardrail_events import LLMGuardrailCompletedEvent, LLMGuardrailStartedEvent
+
+from ocp_integrations.cost.crewai import requested
+from ocp_integrations.crewai.crew_shape import check_names
+from ocp_integrations.crewai.scopes import Error, Kickoff, Scope, find
+from ocp_integrations.document.vocabulary import Ending
+from ocp_integrations.mapping.facts import RequestSent
+from ocp_integrations.recording.steps import Step
+
+# CrewAI turns any error of a judge's into a refusal that begins like this.
+_JUDGE_FAILED = "Error while validating the task output"
+
+
+class Work(Scope):
+    """A task, or an agent that was called by itself. Each try is a step."""
+
+    def __init__(self, source: object, kickoff: Kickoff, name: str, *, replay: bool = False) -> None:
+        super().__init__(source, kickoff)
+        self.kickoff = kickoff
+        self.name = name
+        self.step = kickoff.call.start_step(name, work=name, replay=replay)
+        self.checks_passed = 0  # those that passed are not run again on a later try
+        self.try_is_lost = False  # it failed or was refused, and any more work is the next try
+        self.answered_us: int | None = None  # when the agent last gave an answer in this try
+        self._working = True
+
+    @property
+    def place(self) -> Step:
+        return self.step
+
+    @property
+    def agent(self) -> Any:
+        source = self.source()
+        return getattr(source, "agent", source)
+
+    def begin(self) -> None:
+        if self.try_is_lost:
+            self.step = self.kickoff.call.start_step(self.name, work=self.name)
+            self.try_is_lost, self.answered_us, self._working = False, None, True
+
+    def finish_try(self) -> None:
+        if self._working:
+            self._working = False
+            _note_silent_model(self.step, self.agent.llm)
+            self.step.end()
+
+    def fail_try(self, error: Error) -> None:
+        """An error that follows a refusal or a guardrail's crash is not the try's own."""
+        if not self.try_is_lost:
+            self.try_is_lost, self._working = True, False
+            self.step.end("failed", error)
+
+    def end(self, ending: Ending | None = None, error: Error = None) -> None:
+        """End the last try, and the call too if this work is all of it."""
+        self.enter(error)
+        self.leave()
+        if ending == "failed":
+            self.fail_try(error)
+        else:
+            self.finish_try()
+        if self.kickoff.source() is self.source():
+            self.kickoff.leave()
+            self.kickoff.end(ending, error)
+
+    def cut_short(self, error: Error = None) -> None:
+        if self._working:
+            self._working = False
+            self.step.end("canceled")
+
+
+class Check(Scope):
+    """One run of a guardrail."""
+
+    def __init__(self, source: object, work: Work, kind: str | None) -> None:
+        super().__init__(source, work)
+        self.kickoff = work.kickoff
+        self.is_judge = kind not in ("function", "hallucination")
+        self.judge_error: Error = None
+        self._work = work
+        self._handled_outside = id(sys.exception())
+        self._step: Step | None = None
+        # The hallucination guardrail passes everything unread. It is a gate only once it does something.
+        if kind != "hallucination":
+            self.begin()
+
+    @property
+    def place(self) -> Step:
+        return self._step or self._work.step
+
+    def begin(self) -> None:
+        if self._step is None:
+            work = self._work
+            names = check_names(work.source())[work.checks_passed :]
+            self._step = work.step.start_check(names[0] if names else f"guardrail-{work.checks_passed + 1}")
+
+    def cut_short(self, error: Error = None) -> None:
+        self._work.try_is_lost = True
+        self.begin()
+        self.place.end("failed" if error else "canceled", error)
+
+    def complete(self, passed: bool, feedback: str | None) -> None:
+        raised = sys.exception()
+        if raised is not None and id(raised) != self._handled_outside:
+            self.cut_short(raised)
+            return
+        if not passed:
+            self._work.try_is_lost = True
+            self.begin()
+        if self._step is not None:
+            self._give_verdict(self._step, passed, feedback)
+        self._work.checks_passed += passed
+
+    def _give_verdict(self, step: Step, passed: bool, feedback: str | None) -> None:
+        if self.is_judge and not passed and (self.judge_error or str(feedback).startswith(_JUDGE_FAILED)):
+            step.end("failed", self.judge_error or "Exception")
+        else:
+            if self.is_judge:
+                _note_silent_model(step, None)
+            step.decided(passed, feedback=feedback)
+            step.end()
+        self.judge_error = None
+
+
+def guardrail_started(source: Any, event: LLMGuardrailStartedEvent) -> None:
+    if work := find(Work, source):
+        work.enter()
+        work.begin()
+        work.finish_try()
+        Check(source, work, event.guardrail_type)
+
+
+def guardrail_completed(source: Any, event: LLMGuardrailCompletedEvent) -> None:
+    if check := find(Check, source):
+        check.enter()
+        check.leave()
+        check.complete(event.success, event.error)
+
+
+def _note_silent_model(step: Step, llm: Any) -> None:
+    """A custom LLM class need not emit events. Its work is unmetered, not free."""
+    for fact in reversed(step.run.draft.facts):
+        if type(fact) is RequestSent and fact.step == step.key:
+            return
+    model, provider, effort = requested(llm)
+    step.start_request(model, provider=provider, effort=effort).end()
