@@ -7,13 +7,16 @@ from typing import Annotated
 import typer
 
 from ocp_integrations._version import __version__
+from ocp_integrations.cli.compare import compare
+from ocp_integrations.cli.export import export
+from ocp_integrations.cli.report import report
 from ocp_integrations.cli.show import show
 from ocp_integrations.cli.signal import signal
 from ocp_integrations.cli.view import view
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-for command in (show, view, signal):
+for command in (show, report, compare, export, view, signal):
     app.command()(command)
 
 

@@ -46,7 +46,9 @@ Until = Annotated[
 Labels = Annotated[
     list[str] | None, typer.Option("--label", metavar="KEY=VALUE", help="Runs with this label. Repeatable.")
 ]
-Reprice = Annotated[bool, typer.Option("--reprice", help="Work out dollars from tokens at today's prices.")]
+Reprice = Annotated[
+    bool, typer.Option("--reprice", help="Work out dollars from tokens with the price table.")
+]
 PricesFile = Annotated[
     str | None,
     typer.Option("--prices", metavar="FILE", help="Your own rates; implies --reprice. Default: OCP_PRICES."),
@@ -68,8 +70,10 @@ def stages_for(
         if since or until or labels:
             stages.append(Selection.parsed(since, until, labels or ()))
         if reprice or prices:
+            from ocp_integrations._trouble import logger
             from ocp_integrations.reading.repricing import Repricing
 
+            logger.disabled = True  # its advice is for recording; the output says what had no price
             stages.append(Repricing(prices or os.environ.get("OCP_PRICES", "").strip() or None))
     return stages
 
@@ -109,6 +113,12 @@ def no_runs_message(corpus: "Corpus") -> list[str]:
     if corpus.skipped:
         return [f"No readable runs in {where}."]
     return [f"No runs in {where}.", FIRST_RUN]
+
+
+def end_without_runs(corpus: "Corpus") -> NoReturn:
+    """A filter that matches nothing is an answer; a place with no readable run is an error."""
+    tell(*no_runs_message(corpus))
+    raise typer.Exit(0 if corpus.files_read else 2)
 
 
 def _name_skipped(skipped: "Iterable[Skipped]") -> None:

@@ -27,16 +27,14 @@ def show(
     prices: common.PricesFile = None,
 ) -> None:
     """Show one run: its attempts, what they cost, and whether it was accepted."""
+    from ocp_integrations.reading.corpus import staged
     from ocp_integrations.store.location import is_url
     from ocp_integrations.views.terminal import run_lines
 
     is_location = run is not None and (is_url(run) or os.path.exists(run) or run.endswith(".json"))
     stages = common.stages_for(reprice=reprice, prices=prices)
     found = _latest_in([run] if run else None) if run is None or is_location else _with_id(run)
-    runs = iter([found])
-    for stage in stages:
-        runs = stage(runs)
-    common.print_lines(run_lines(next(runs)))
+    common.print_lines(run_lines(next(staged(iter([found]), stages))))
 
 
 def _latest_in(paths: list[str] | None) -> "RunRecord":

@@ -1,6 +1,7 @@
 """The tolerant reader and its sums, for OCP 0.1 to 0.4 from any producer."""
 
 from ocp_integrations.reading.acceptance import Acceptance
+from ocp_integrations.reading.comparison import Comparison, compare
 from ocp_integrations.reading.configurations import Configuration, pool_names
 from ocp_integrations.reading.corpus import Corpus
 from ocp_integrations.reading.grouping import DIMENSIONS
@@ -17,6 +18,7 @@ __all__ = [
     "DIMENSIONS",
     "Acceptance",
     "Attempt",
+    "Comparison",
     "Configuration",
     "Corpus",
     "Report",
@@ -27,6 +29,7 @@ __all__ = [
     "Skipped",
     "Spend",
     "UnreadableError",
+    "compare",
     "pool_names",
     "read_run",
     "report",

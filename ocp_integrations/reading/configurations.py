@@ -35,6 +35,9 @@ class Use(NamedTuple):
     setting: str
     overrides: bool  # it contradicts the declared setting, and does not merely fill in an undeclared model
 
+    def __str__(self) -> str:
+        return f"{self.step} ran with {self.setting}"
+
 
 class Setup(NamedTuple):
     """A run's configuration id and the settings that its attempts really had."""

@@ -54,7 +54,7 @@ class Tally:
         self.preference_ids: set[str] = set()
         self._of_attempt = [name for name in by if name in _OF_ATTEMPT]
         self._of_run = [name for name in by if name not in _OF_ATTEMPT]
-        self._whole_runs = _OFTEN_WHOLE.issuperset(self._of_attempt)
+        self._may_be_whole = self._whole_runs = _OFTEN_WHOLE.issuperset(self._of_attempt)
         self._rows: dict[Key, Row] = defaultdict(Row)  # keyed by the run's values, then the attempt's
         self._add_runs(runs)
 
@@ -95,7 +95,7 @@ class Tally:
             if run.document.run.preferences:
                 self.preference_ids.update(preference.id for preference in run.preferences)
             key = tuple([_run_value(name, run) for name in self._of_run]) if self._of_run else ()
-            if self._whole_runs and self._add_whole(run, key):
+            if self._may_be_whole and self._add_whole(run, key):
                 continue
             batch.add(run, key)
             if len(batch.attempts) > _BATCH_ATTEMPTS:
@@ -105,7 +105,9 @@ class Tally:
 
     def _add_whole(self, run: RunRecord, key: Key) -> bool:
         for name in self._of_attempt:
-            values = set(map(_OF_ATTEMPT[name], run.attempts)) - {None}
+            value = _OF_ATTEMPT[name]
+            # A costless step that names none, such as a user's verdict, goes with the rest of its run.
+            values = {value(each) for each in run.attempts if each.cost or value(each)}
             if len(values) > 1:
                 self._whole_runs = False
                 return False

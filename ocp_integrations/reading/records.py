@@ -12,7 +12,7 @@ from ocp_integrations.document import vocabulary as v
 SEVERAL_MODELS = "(several models)"
 
 # The upper bounds keep sums finite and inside a 64-bit column.
-Count = Annotated[int, Meta(ge=0, le=10**15)]
+Count = Annotated[int, Meta(ge=0, le=10**12)]
 Amount = Annotated[float, Meta(ge=0, le=1e15)]
 
 
@@ -46,6 +46,11 @@ class ModelRef(Record):
 class CostExt(Record):
     model_tokens: Any = field(default=None, name=v.MODEL_TOKENS)
     other_tokens: Any = field(default=None, name=v.OTHER_TOKENS)
+    service_tiers: Any = field(default=None, name=v.EXT + "service_tiers")
+
+
+class Tariff(Record):
+    id: str | None = None
 
 
 class Cost(Record):
@@ -61,7 +66,9 @@ class Cost(Record):
     requests: Count | None = None
     usd: Amount | None = None
     basis: str | None = None
+    tariff: Tariff | None = None
     ext: CostExt | None = None
+    kept_price: bool = field(default=False, name=v.EXT + "kept_price")  # set by repricing, not by a document
 
     def __post_init__(self) -> None:
         if self.cache_creation_tokens is None:
@@ -152,7 +159,7 @@ class Attempt(Record):
             return [(next(iter(split), SEVERAL_MODELS), self)]
         shares: list[tuple[str | None, Attempt]] = []
         for name, part in split.items():
-            part.basis = cost.basis
+            part.basis, part.kept_price = cost.basis, cost.kept_price
             # Unmetered requests are counted once, with the first model.
             shares.append((name, msgspec.structs.replace(self, cost=part, ext=None if shares else self.ext)))
         return shares

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from ocp_integrations.document.vocabulary import Json, Tier
 from ocp_integrations.reading.acceptance import weakest
 from ocp_integrations.reading.configurations import Configuration, Use
+from ocp_integrations.reading.intervals import Interval, quantile, wilson_interval
 from ocp_integrations.reading.run import RunRecord
 from ocp_integrations.reading.spend import USD_DIGITS, Spend
-from ocp_integrations.reading.statistics import Interval, quantile, wilson_interval
 
 
 @dataclass(slots=True)
@@ -133,7 +133,7 @@ class Row:
         if self.configuration:
             row["workflow"] = self.configuration.name
             row["models"] = self.configuration.models
-            row["attempt_settings"] = [f"{use.step}: {use.setting}" for use in self.departures]
+            row["attempt_settings"] = list(map(str, self.departures))
         return row
 
 

@@ -1,10 +1,12 @@
-"""Filters by time and label."""
+"""Filters by time, label and configuration."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
+from ocp_integrations.reading.configurations import Setup, pool_names
+from ocp_integrations.reading.corpus import Corpus
 from ocp_integrations.reading.records import time_of
 from ocp_integrations.reading.run import RunRecord
 
@@ -53,3 +55,20 @@ def _time(text: str) -> datetime:
     if time := time_of(text):
         return time
     raise ValueError(f"{text!r} is not a time; write 2026-05-01, 2026-05-01T09:30+02:00, or 30m, 12h, 7d, 2w")
+
+
+def in_configuration(corpus: Corpus, name: str) -> Iterator[RunRecord]:
+    """The runs of one pool, named as `--by configuration` names it, or by the start of its id."""
+    pools = pool_names(setup for setups in corpus.summaries(_setups) for setup in setups)
+    names = set(pools.values())
+    starting = sorted(each for each in names if each.startswith(name))
+    if not starting:
+        raise ValueError(f"no run has the configuration {name}; `ocp report --by configuration` lists them")
+    # A plain id comes before the pools that attempts' own settings split off from it.
+    if name not in names and not all(each.startswith(f"{starting[0]}+") for each in starting[1:]):
+        raise ValueError(f"{name} could mean {' or '.join(starting[:5])}")
+    return (run for run in corpus if (setup := run.setup) and pools.get(setup) == starting[0])
+
+
+def _setups(runs: Iterator[RunRecord]) -> set[Setup]:
+    return {setup for run in runs if (setup := run.setup)}

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _DOWNLOAD_THREADS = 16
 
-Location = str | os.PathLike[str]
+Files = dict[str, str]  # by location: where to read it locally
 
 
 class Skipped(NamedTuple):
@@ -34,15 +34,14 @@ class Sources:
 
     def __init__(self, locations: Iterable[str], newest_objects: int | None = None) -> None:
         self.skipped: list[Skipped] = []
-        self.files: list[str] = []
-        self.urls: dict[str, str] = {}  # by local copy
+        self.files: Files = {}
         for location in locations:
             if is_url(location):
-                self.files += self._fetched(location, newest_objects)
+                self._fetch_all(location, newest_objects)
             else:
-                self.files += self._local(os.path.expanduser(location))
+                self.files.update((path, path) for path in self._local(os.path.expanduser(location)))
 
-    def _fetched(self, url: str, newest: int | None) -> list[str]:
+    def _fetch_all(self, url: str, newest: int | None) -> None:
         import shutil
         import tempfile
         import weakref
@@ -57,18 +56,13 @@ class Sources:
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         copies = [os.path.join(folder, str(position)) for position in range(len(documents))]
         with ThreadPoolExecutor(_DOWNLOAD_THREADS) as pool:
-            return list(filter(None, pool.map(self._fetch, documents, copies)))
-
-    def _fetch(self, document: "RemoteDocument", copy: str) -> str | None:
-        try:
-            check_size(document.size)
-            data = document.read()
-        except (UnreadableError, FileNotFoundError, PermissionError) as error:
-            self.skipped.append(Skipped(document.url, str(error)))
-            return None
-        Path(copy).write_bytes(data)
-        self.urls[copy] = document.url
-        return copy
+            for document, copy, trouble in zip(
+                documents, copies, pool.map(_fetch, documents, copies), strict=True
+            ):
+                if trouble is None:
+                    self.files[document.url] = copy
+                else:
+                    self.skipped.append(Skipped(document.url, trouble))
 
     def _local(self, path: str) -> Iterable[str]:
         if os.path.isdir(path):
@@ -95,3 +89,14 @@ class Sources:
                                 self.skipped.append(Skipped(entry.path, "not a regular file"))
             except OSError as error:
                 self.skipped.append(Skipped(folder, error.strerror or "cannot be listed"))
+
+
+def _fetch(document: "RemoteDocument", copy: str) -> str | None:
+    """The reason, if this one object cannot be had. A store that is away raises."""
+    try:
+        check_size(document.size)
+        data = document.read()
+    except (UnreadableError, FileNotFoundError, PermissionError) as error:
+        return str(error)
+    Path(copy).write_bytes(data)
+    return None

@@ -19,7 +19,9 @@ class Spend(Struct, gc=False):
     attempts_without_cost: int = 0  # includes plain steps, which leave no gap
     attempts_without_price: int = 0
     attempts_without_usage: int = 0  # a model ran, and some or all of its usage never came
+    attempts_without_tokens: int = 0  # they have a cost, but not both input and output
     attempts_lost: int = 0
+    attempts_not_repriced: int = 0
     attempts_allocated: int = 0  # their cost was apportioned from a coarser total
     runs_without_record: int = 0  # no cost at all from another producer, or an earlier part is missing
     _usd: float = 0.0
@@ -71,6 +73,8 @@ class Spend(Struct, gc=False):
         if cost.output_tokens is not None:
             self._output += cost.output_tokens
             self._output_given += 1
+        if cost.input_tokens is None or cost.output_tokens is None:
+            self.attempts_without_tokens += 1
         if cost.reasoning_tokens is not None:
             self._reasoning += cost.reasoning_tokens
         elif cost.output_tokens != 0:
@@ -83,6 +87,8 @@ class Spend(Struct, gc=False):
             self._usd += cost.usd
         else:
             self.attempts_without_price += 1
+        if cost.kept_price:
+            self.attempts_not_repriced += 1
         if cost.basis == "allocated":
             self.attempts_allocated += 1
             self._allocated_usd += cost.usd or 0.0
@@ -130,18 +136,24 @@ class Spend(Struct, gc=False):
         }
 
     @property
+    def _lacks_usage(self) -> bool:
+        return bool(self.attempts_without_usage or self.attempts_lost or self.runs_without_record)
+
+    @property
     def tokens_complete(self) -> bool:
-        return not (self.attempts_without_usage or self.attempts_lost or self.runs_without_record)
+        return not (self._lacks_usage or self.attempts_without_tokens)
 
     @property
     def complete(self) -> bool:
-        return self.tokens_complete and not self.attempts_without_price
+        """Whether the dollars are."""
+        return not (self._lacks_usage or self.attempts_without_price)
 
     @property
     def gaps(self) -> list[str]:
         """What the figures leave out, in words."""
         gaps = (
-            (self.attempts_without_price, "attempt", "with tokens but no price"),
+            (self.attempts_without_price, "attempt", "with no price"),
+            (self.attempts_without_tokens, "attempt", "with token counts missing"),
             (self.attempts_without_usage, "attempt", "with usage that was never reported"),
             (self.attempts_lost, "attempt", "lost in a crash"),
             (self.runs_without_record, "run", "with no record of some or all of the cost"),
@@ -157,6 +169,7 @@ class Spend(Struct, gc=False):
             "known_usd": self.known_usd,
             "allocated_usd": self.allocated_usd,
             "attempts_allocated": self.attempts_allocated,
+            "attempts_not_repriced": self.attempts_not_repriced,
             "complete": self.complete,
             "gaps": self.gaps,
         }

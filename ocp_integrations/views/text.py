@@ -66,11 +66,16 @@ def duration(seconds: float | None) -> str:
 def caveats(spend: Spend) -> list[str]:
     """What must be said wherever `spend` is shown."""
     notes = []
-    if not spend.complete:
+    if spend.gaps:
         notes.append(f"Incomplete (>= marks a lower bound): {'; '.join(spend.gaps)}.")
     if spend.attempts_allocated:
         part = f"{dollars(spend.allocated_usd)} in {counted(spend.attempts_allocated, 'attempt')}"
         notes.append(f"Not all measured (~): {part} was allocated from a coarser total.")
+    if spend.attempts_not_repriced:
+        notes.append(
+            f"Kept the recorded dollars of {counted(spend.attempts_not_repriced, 'attempt')}: "
+            "the model has no rate, or the price depends on more than the sums of tokens."
+        )
     return notes
 
 
