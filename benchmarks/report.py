@@ -2,7 +2,7 @@
 
     python -m benchmarks.report [--documents 50000] [--repeats 3]
 
-Both run as whole processes, in turn, over the same recorded runs, and must count the same tokens.
+Figures are medians. Both run as whole processes, in turn, over the same recorded runs, and must count the same tokens.
 Memory is the sum over a command's processes. Linux only.
 """
 
@@ -32,7 +32,7 @@ for entry in os.scandir(sys.argv[1]):
             if cost := attempt.get("cost"):
                 written = cost.get("cache_creation_tokens")
                 if written is None:
-                    written = cost.get("cache_creation_5m_tokens", 0) + cost.get("cache_creation_1h_tokens", 0)
+                    written = sum(cost.get(f"cache_creation_{kept}_tokens", 0) for kept in ("5m", "1h"))
                 read = cost.get("input_tokens", 0) + cost.get("cached_input_tokens", 0)
                 tokens[model] += read + written + cost.get("output_tokens", 0)
             else:
@@ -131,9 +131,7 @@ def main() -> None:
     counted = {row["key"]: sum(row[stream] for stream in STREAMS) for row in report["rows"] if row["key"]}
     if counted != expected or report["runs"] != options.documents:
         sys.exit(f"The readers disagree: {counted} and {expected}")
-    print(
-        f"{options.documents:,} documents, {size / 1e6:.0f} MB, {os.cpu_count()} cores, medians of {options.repeats}"
-    )
+    print(f"{options.documents:,} documents, {size / 1e6:.0f} MB, {os.cpu_count()} cores")
     for name, results in zip(commands, zip(*rounds, strict=True), strict=True):
         wall, cpu, memory = (statistics.median(result[at] for result in results) for at in range(3))
         print(f"{name:18}{wall:6.2f} s wall {cpu:6.2f} s CPU {memory:5.0f} MB")

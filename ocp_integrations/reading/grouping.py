@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
 from operator import attrgetter
 
 from ocp_integrations.reading.configurations import Setup, departures, pool_names
@@ -30,7 +31,7 @@ DIMENSIONS = (*_OF_ATTEMPT, *_OF_RUN, f"{_LABEL}KEY")
 
 # Attempts carry these, but most runs have one of each, and then the rows are of whole runs.
 _OFTEN_WHOLE = {"harness", "session"}
-_BATCH_ATTEMPTS = 5000
+_BATCH_ATTEMPTS = 1000
 
 Key = tuple[Hashable, ...]
 
@@ -89,7 +90,8 @@ class Tally:
         return (day, -(row.spend.known_usd or 0.0), -(row.spend.tokens or 0), key)
 
     def _add_runs(self, runs: Iterable[RunRecord]) -> None:
-        batch = _Batch(self._of_attempt)
+        batches: dict[Key, _Batch] = defaultdict(_Batch)
+        waiting = 0
         for run in runs:
             self.runs += 1
             if run.document.run.preferences:
@@ -97,11 +99,16 @@ class Tally:
             key = tuple([_run_value(name, run) for name in self._of_run]) if self._of_run else ()
             if self._may_be_whole and self._add_whole(run, key):
                 continue
-            batch.add(run, key)
-            if len(batch.attempts) > _BATCH_ATTEMPTS:
-                self._add_batch(batch)
-                batch = _Batch(self._of_attempt)
-        self._add_batch(batch)
+            batch = batches[key]
+            batch.attempts += run.attempts
+            if rework_ids := run.rework_ids:
+                batch.rework += [attempt for attempt in run.attempts if attempt.id in rework_ids]
+            if run.lacks_record:
+                self._add_gap(run, key)
+            if (waiting := waiting + len(run.attempts)) > _BATCH_ATTEMPTS:
+                self._add_batches(batches)
+                waiting = 0
+        self._add_batches(batches)
 
     def _add_whole(self, run: RunRecord, key: Key) -> bool:
         for name in self._of_attempt:
@@ -119,43 +126,44 @@ class Tally:
         self.total.add(row)
         return True
 
-    def _add_batch(self, batch: "_Batch") -> None:
-        for key, attempts in batch.groups.items():
-            self._rows[key].spend += Spend.of(attempts)
-        for key, attempts in batch.rework_groups.items():
-            self._rows[key].rework += Spend.of(attempts)
-        self.total.spend += Spend.of(batch.attempts) + Spend(runs_without_record=batch.runs_without_record)
-        self.total.rework += Spend.of(batch.rework)
+    def _add_gap(self, run: RunRecord, run_key: Key) -> None:
+        gap = Spend(runs_without_record=1)
+        self.total.spend += gap
+        for key in self._spends(run.attempts)[0]:
+            self._rows[run_key + key].spend += gap
+
+    def _add_batches(self, batches: "dict[Key, _Batch]") -> None:
+        while batches:
+            run_key, batch = batches.popitem()
+            spends, total = self._spends(batch.attempts)
+            reworks, total_rework = self._spends(batch.rework)
+            self.total.add(Row((), total, total_rework))
+            for key, spend in spends.items():
+                self._rows[run_key + key].add(Row((), spend, reworks.get(key) or Spend()))
+
+    def _spends(self, attempts: list[Attempt]) -> tuple[dict[Key, Spend], Spend]:
+        """By the attempts' own values, and in all. An attempt of several models is in each one's row."""
+        shares, models = attempts, None
+        if "model" in self._of_attempt and any(each.cost and each.cost.ext for each in attempts):
+            pairs = [pair for attempt in attempts for pair in attempt.by_model()]
+            shares, models = [share for _, share in pairs], [model for model, _ in pairs]
+        columns = [
+            models if name == "model" and models else map(_OF_ATTEMPT[name], shares)
+            for name in self._of_attempt
+        ]
+        groups = defaultdict(list)
+        for key, share in zip(zip(*columns, strict=True), shares, strict=True):
+            groups[key].append(share)
+        spends = {key: Spend.of(group) for key, group in groups.items()}
+        return spends, sum(spends.values(), Spend()) if len(shares) == len(attempts) else Spend.of(attempts)
 
 
+@dataclass(slots=True)
 class _Batch:
-    """Attempts are summed many at a time, which is much faster than one by one."""
+    """Attempts are summed many at a time, which is much faster than run by run."""
 
-    def __init__(self, dimensions: list[str]) -> None:
-        self._values = [_OF_ATTEMPT[name] for name in dimensions]
-        self._model_at = dimensions.index("model") if "model" in dimensions else None
-        self.attempts: list[Attempt] = []
-        self.rework: list[Attempt] = []
-        self.groups: dict[Key, list[Attempt]] = defaultdict(list)
-        self.rework_groups: dict[Key, list[Attempt]] = defaultdict(list)
-        self.runs_without_record = 0
-
-    def add(self, run: RunRecord, run_key: Key) -> None:
-        self.attempts += run.attempts
-        self.runs_without_record += run.lacks_record
-        rework_ids = run.rework_ids
-        for attempt in run.attempts:
-            values = [value(attempt) for value in self._values]
-            is_rework = attempt.id in rework_ids
-            if is_rework:
-                self.rework.append(attempt)
-            for model, share in attempt.by_model() if self._model_at is not None else [(None, attempt)]:
-                if self._model_at is not None:
-                    values[self._model_at] = model
-                key = (*run_key, *values)
-                self.groups[key].append(share)
-                if is_rework:
-                    self.rework_groups[key].append(share)
+    attempts: list[Attempt] = field(default_factory=list)
+    rework: list[Attempt] = field(default_factory=list)
 
 
 def _run_value(dimension: str, run: RunRecord) -> Hashable:

@@ -13,6 +13,8 @@ from ocp_integrations.reading.run import RunRecord
 VERSIONS = ("0.1", "0.2", "0.3", "0.4")
 MAX_BYTES = 64 * 1024 * 1024
 
+_BLOCK_BYTES = 64 * 1024
+_READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 # Not strict, because JSON Schema counts 12.0 as an integer.
 _decode = msgspec.json.Decoder(Document, strict=False).decode
 
@@ -31,18 +33,27 @@ def read_run(source: str | os.PathLike[str] | bytes | Mapping[str, Any]) -> RunR
     if isinstance(source, Mapping):
         return parse(msgspec.json.encode(source))
     if isinstance(source, bytes):
+        check_size(len(source))
         return parse(source)
     path = os.fspath(source)
     return parse(read_file(path), path)
 
 
 def read_file(path: str) -> bytes:
+    # A file object would double the time that a small document takes to read.
+    blocks = []
     try:
-        with open(path, "rb", buffering=0) as file:
-            check_size(os.fstat(file.fileno()).st_size)
-            return file.readall()
+        descriptor = os.open(path, _READ_ONLY)
+        try:
+            size = 0
+            while block := os.read(descriptor, _BLOCK_BYTES):
+                check_size(size := size + len(block))
+                blocks.append(block)
+        finally:
+            os.close(descriptor)
     except OSError as error:
         raise UnreadableError(error.strerror) from None
+    return b"".join(blocks)
 
 
 def check_size(size: int) -> None:
@@ -51,7 +62,6 @@ def check_size(size: int) -> None:
 
 
 def parse(data: bytes, location: str | None = None) -> RunRecord:
-    check_size(len(data))
     data = data.removeprefix(BOM_UTF8)
     try:
         document = _decode(data)

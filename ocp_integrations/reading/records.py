@@ -54,7 +54,10 @@ class Tariff(Record):
 
 
 class Cost(Record):
-    """None is unknown. `cache_creation_tokens` is the buckets' sum where a document gives only those."""
+    """None is unknown. `cache_creation_tokens` is the buckets' sum where a document gives only those.
+
+    `Spend` reads the fields by position.
+    """
 
     input_tokens: Count | None = None
     cached_input_tokens: Count | None = None

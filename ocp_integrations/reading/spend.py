@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from operator import add
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -26,15 +27,15 @@ class Spend(Struct, gc=False):
     runs_without_record: int = 0  # no cost at all from another producer, or an earlier part is missing
     _usd: float = 0.0
     _allocated_usd: float = 0.0
-    # Each field's sum, and how many attempts gave it (streams) or lacked it (breakdowns).
+    # Each field's sum, and how many costs lacked it.
     _input: int = 0
-    _input_given: int = 0
+    _input_lacking: int = 0
     _cached: int = 0
-    _cached_given: int = 0
+    _cached_lacking: int = 0
     _written: int = 0
-    _written_given: int = 0
+    _written_lacking: int = 0
     _output: int = 0
-    _output_given: int = 0
+    _output_lacking: int = 0
     _written_5m: int = 0
     _written_1h: int = 0
     _reasoning: int = 0
@@ -45,53 +46,39 @@ class Spend(Struct, gc=False):
     @classmethod
     def of(cls, attempts: Sequence[Attempt]) -> "Spend":
         spend = cls(len(attempts))
+        costs = []
         for attempt in attempts:
-            cost = attempt.cost
+            if cost := attempt.cost:
+                costs.append(cost)
             if attempt.status == "lost":
                 spend.attempts_lost += 1
             elif (attempt.ext and attempt.ext.unmetered_requests) or (cost is None and attempt.model):
                 spend.attempts_without_usage += 1
-            if cost is None:
-                spend.attempts_without_cost += 1
-            else:
-                spend._add(cost)
+        spend.attempts_without_cost = len(attempts) - len(costs)
+        if costs:
+            spend._sum(costs)
         return spend
 
-    def _add(self, cost: Cost) -> None:
-        if cost.input_tokens is not None:
-            self._input += cost.input_tokens
-            self._input_given += 1
-        if cost.cached_input_tokens is not None:
-            self._cached += cost.cached_input_tokens
-            self._cached_given += 1
-        if cost.cache_creation_tokens is not None:
-            self._written_given += 1
-            if cost.cache_creation_tokens:
-                self._written += cost.cache_creation_tokens
-                self._written_5m += cost.cache_creation_5m_tokens or 0
-                self._written_1h += cost.cache_creation_1h_tokens or 0
-        if cost.output_tokens is not None:
-            self._output += cost.output_tokens
-            self._output_given += 1
-        if cost.input_tokens is None or cost.output_tokens is None:
-            self.attempts_without_tokens += 1
-        if cost.reasoning_tokens is not None:
-            self._reasoning += cost.reasoning_tokens
-        elif cost.output_tokens != 0:
-            self._reasoning_lacking += 1
-        if cost.requests is not None:
-            self._requests += cost.requests
-        else:
-            self._requests_lacking += 1
-        if cost.usd is not None:
-            self._usd += cost.usd
-        else:
-            self.attempts_without_price += 1
-        if cost.kept_price:
-            self.attempts_not_repriced += 1
-        if cost.basis == "allocated":
-            self.attempts_allocated += 1
-            self._allocated_usd += cost.usd or 0.0
+    def _sum(self, costs: list[Cost]) -> None:
+        """Field by field, which keeps the loops over a large report's attempts out of Python."""
+        columns = zip(*map(astuple, costs), strict=True)
+        fresh, cached, written, short, long, output, reasoning, requests, usd, basis, *_, kept = columns
+        self._input, self._input_lacking = _total(fresh)
+        self._cached, self._cached_lacking = _total(cached)
+        self._written, self._written_lacking = _total(written)
+        self._written_5m, self._written_1h = sum(filter(None, short)), sum(filter(None, long))
+        self._output, self._output_lacking = _total(output)
+        self._reasoning, lacking = _total(reasoning)
+        if lacking:  # no output holds no reasoning
+            self._reasoning_lacking = lacking - list(zip(reasoning, output, strict=True)).count((None, 0))
+        self._requests, self._requests_lacking = _total(requests)
+        self._usd, self.attempts_without_price = _total(usd)
+        self.attempts_not_repriced = sum(kept)
+        if self._input_lacking or self._output_lacking:
+            self.attempts_without_tokens = sum(None in pair for pair in zip(fresh, output, strict=True))
+        if "allocated" in basis:
+            self.attempts_allocated = basis.count("allocated")
+            self._allocated_usd = sum(cost.usd or 0.0 for cost in costs if cost.basis == "allocated")
 
     def __add__(self, other: "Spend") -> "Spend":
         return Spend(*map(add, astuple(self), astuple(other)))
@@ -117,22 +104,23 @@ class Spend(Struct, gc=False):
 
     @property
     def tokens(self) -> int | None:
-        given = self._input_given or self._cached_given or self._written_given or self._output_given
-        return self._input + self._cached + self._written + self._output if given else None
+        lacking = min(self._input_lacking, self._cached_lacking, self._written_lacking, self._output_lacking)
+        return self._input + self._cached + self._written + self._output if lacking < self._costed else None
 
     @property
     def streams(self) -> dict[str, int | None]:
         """OCP's cost fields. A stream that no attempt gave is None, and so is a breakdown that one lacks."""
-        bucketed = self._written_given and self._written_5m + self._written_1h == self._written
+        costed = self._costed
+        bucketed = self._written_lacking < costed and self._written_5m + self._written_1h == self._written
         return {
-            "input_tokens": self._input if self._input_given else None,
-            "cached_input_tokens": self._cached if self._cached_given else None,
-            "cache_creation_tokens": self._written if self._written_given else None,
+            "input_tokens": self._input if self._input_lacking < costed else None,
+            "cached_input_tokens": self._cached if self._cached_lacking < costed else None,
+            "cache_creation_tokens": self._written if self._written_lacking < costed else None,
             "cache_creation_5m_tokens": self._written_5m if bucketed else None,
             "cache_creation_1h_tokens": self._written_1h if bucketed else None,
-            "output_tokens": self._output if self._output_given else None,
-            "reasoning_tokens": self._reasoning if self._costed and not self._reasoning_lacking else None,
-            "requests": self._requests if self._costed and not self._requests_lacking else None,
+            "output_tokens": self._output if self._output_lacking < costed else None,
+            "reasoning_tokens": self._reasoning if costed and not self._reasoning_lacking else None,
+            "requests": self._requests if costed and not self._requests_lacking else None,
         }
 
     @property
@@ -173,6 +161,14 @@ class Spend(Struct, gc=False):
             "complete": self.complete,
             "gaps": self.gaps,
         }
+
+
+def _total(column: tuple[Any, ...]) -> tuple[Any, int]:
+    """The sum, and how many values are unknown."""
+    try:
+        return sum(column), 0
+    except TypeError:
+        return sum(filter(None, column)), column.count(None)
 
 
 def counted(count: int, noun: str) -> str:
