@@ -9,6 +9,7 @@ import typer
 from ocp_integrations._version import __version__
 from ocp_integrations.cli.compare import compare
 from ocp_integrations.cli.export import export
+from ocp_integrations.cli.recover import recover
 from ocp_integrations.cli.report import report
 from ocp_integrations.cli.show import show
 from ocp_integrations.cli.signal import signal
@@ -16,7 +17,7 @@ from ocp_integrations.cli.view import view
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-for command in (show, report, compare, export, view, signal):
+for command in (show, report, compare, export, view, signal, recover):
     app.command()(command)
 
 

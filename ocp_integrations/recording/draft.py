@@ -1,21 +1,24 @@
 """What one process knows of a run: all that is needed to store it, now or after a crash."""
 
-import os
 import re
 import time
 from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
 
+from ocp_integrations.cost.prices import Prices
 from ocp_integrations.document.text import digest
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping.facts import Fact
 from ocp_integrations.mapping.log import Log, union
+from ocp_integrations.store.spool import Destination
 
-_RUN_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,119}")
+# Windows keeps the names in the look-ahead for devices.
+_RUN_ID = re.compile(r"(?!(con|prn|aux|nul|com\d|lpt\d)$)[a-z0-9][a-z0-9_-]{0,119}")
 
 
-def new_run_id(at_us: int) -> str:
-    second = time.strftime("%Y%m%d-%H%M%S", time.gmtime(at_us // 1_000_000))
-    return f"{second}-{at_us % 1_000_000:06d}-{os.urandom(6).hex()}"
+def new_run_id(at_us: int, segment: str) -> str:
+    return f"{_second(at_us // 1_000_000)}-{at_us % 1_000_000:06d}-{segment}"
 
 
 def derived_run_id(foreign_id: str) -> str:
@@ -23,17 +26,71 @@ def derived_run_id(foreign_id: str) -> str:
     return foreign_id if _RUN_ID.fullmatch(foreign_id) else f"run-{digest(foreign_id, 32)}"
 
 
-@dataclass(eq=False)
+@lru_cache(maxsize=1)
+def _second(epoch_seconds: int) -> str:
+    return time.strftime("%Y%m%d-%H%M%S", time.gmtime(epoch_seconds))
+
+
+class Part(NamedTuple):
+    """A draft at one moment. Storing it twice, or after a later one, changes nothing."""
+
+    id: str
+    segment: str
+    resumed: bool
+    aliases: tuple[str, ...]
+    placed: bool  # `id` is where an earlier part of this segment went, and so is no alias
+    prices: Prices
+    facts: list[Fact]
+    earlier: Log
+    tried: bool  # some of this segment may be in the store already
+    lost: bool = False  # the last fact is recovery's, and says that the writer died
+
+
+class Saved(NamedTuple):
+    home: str  # the run that the part belongs to
+    id: str  # the document that holds it: another, if it had to go on as a new run
+    data: bytes
+    earlier: Log
+    changed: bool = True
+
+
+@dataclass(eq=False, slots=True)
 class Draft:
     id: str
+    segment: str
     options: Json  # in effect: output, spool, prices, privacy, on_document
-    segment: str = field(default_factory=lambda: os.urandom(6).hex())
     facts: list[Fact] = field(default_factory=list)  # this process's segment; only ever appended to
     earlier: Log = field(default_factory=dict)  # other segments, once read from the store
+    aliases: tuple[str, ...] = ()  # other ids under which a resume may ask for this run
     resumed: bool = False  # the id is that of a run which began elsewhere
-    stored: bool = False  # a document with this id holds facts of this segment
-    skipped: int = 0  # leading facts that another run's document accounts for
+    sought_earlier: bool = False
+    home: str | None = None  # set once the store has facts of this segment
+    handed_over: int = 0  # how many facts are stored, or on their way
+
+    @property
+    def stored(self) -> bool:
+        return self.home is not None
+
+    @property
+    def destination(self) -> Destination:
+        return Destination(self.options["output"], self.options["spool"])
 
     def log(self) -> Log:
         """A snapshot, safe while other threads append."""
-        return union(self.earlier, {self.segment: self.facts[self.skipped :]})
+        return union(self.earlier, {self.segment: self.facts[:]})
+
+    def part(self, start: int = 0) -> Part:
+        return Part(
+            self.home or self.id,
+            self.segment,
+            self.resumed,
+            self.aliases,
+            self.home is not None,
+            self.options["prices"],
+            self.facts[start:],
+            self.earlier,
+            self.handed_over > 0,
+        )
+
+    def settle(self, saved: Saved) -> None:
+        self.home, self.id, self.earlier = saved.home, saved.id, saved.earlier

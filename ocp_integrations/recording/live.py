@@ -3,17 +3,18 @@
 import os
 import threading
 from collections.abc import Collection
+from contextlib import AbstractContextManager, nullcontext, suppress
 from enum import IntEnum
 from itertools import count
 from time import time_ns
 
-from ocp_integrations._trouble import warn_once
 from ocp_integrations.document.text import fit
 from ocp_integrations.document.vocabulary import Ending, Json
 from ocp_integrations.mapping.declared import NO_OVERRIDES
 from ocp_integrations.mapping.facts import Described, Noted, RunEnded
 from ocp_integrations.mapping.totals import RunningTotals, Totals
 from ocp_integrations.recording import process, saving
+from ocp_integrations.recording.announcing import announce
 from ocp_integrations.recording.draft import Draft, derived_run_id, new_run_id
 from ocp_integrations.recording.guard import guarded
 from ocp_integrations.recording.options import overlay, recording_disabled
@@ -38,10 +39,13 @@ class LiveRun:
 
     def __init__(self, ambient: Json, run_id: str | None = None) -> None:
         self._last_at = time_ns() // 1000
-        self.draft = Draft(derived_run_id(run_id) if run_id else new_run_id(self._last_at), ambient)
+        random = os.urandom(12)
+        segment = random[:6].hex()
+        run_id = derived_run_id(run_id) if run_id else new_run_id(self._last_at, segment)
+        self.draft = Draft(run_id, segment, ambient)
         self.tell = self.draft.facts.append
         # A random start keeps these keys apart from those of other processes that work on the run.
-        self.new_key = count(int.from_bytes(os.urandom(6))).__next__
+        self.new_key = count(int.from_bytes(random[6:])).__next__
         self.has_work = False
         self.known_nodes: Collection[str] = ()  # those that `verdict(of=)` has been able to name so far
         self._enabled = not recording_disabled()
@@ -49,10 +53,15 @@ class LiveRun:
         self._layers: list[tuple[Rank, Json]] = [(Rank.ENVIRONMENT, ambient)]
         self._holds = 0
         self._lock = threading.RLock()  # a generator's finaliser can re-enter on the same thread
-        self._saved_facts = 0
+        self._dropped = self._interrupted = False
         self._keeps_text = False
         self._totals: RunningTotals | None = None
         self.describe(Rank.ENVIRONMENT, ambient)
+
+    def __del__(self) -> None:
+        with suppress(Exception):  # half made, or Python is shutting down
+            self._dropped = True
+            process.dropped(self)
 
     @property
     def id(self) -> str:
@@ -73,13 +82,13 @@ class LiveRun:
     def add_options(self, rank: Rank, options: Json) -> None:
         if not options or any(known is options for _, known in self._layers):
             return
-        with self._lock:
+        with self._locked():
             self._layers.insert(0, (rank, options))  # of equal ranks, the first to come wins
             merged: Json = {}
             for _, layer in sorted(self._layers, key=lambda ranked: ranked[0]):
                 merged = overlay(layer, merged)
-            if self.draft.stored:
-                merged["output"] = self.draft.options["output"]
+            if self.draft.handed_over:
+                merged["output"], merged["spool"] = self.draft.destination
             self.draft.options = merged
         self.describe(rank, options)
 
@@ -91,10 +100,16 @@ class LiveRun:
     def resume(self, run_id: str) -> None:
         """Become the paused run, or name it as continued when this run already has work of its own."""
         run_id = derived_run_id(run_id)
-        if not self.has_work and not self.draft.stored:
+        if not self.has_work:
             self.draft.id, self.draft.resumed = run_id, True
-        elif run_id != self.id:
+        elif run_id not in (self.id, self.draft.home, *self.draft.aliases):
             self.tell(Noted(self.now(), None, "continues", run_id))
+
+    def known_as(self, alias: str) -> None:
+        """If this run is stored paused, a resume can also name it by `alias`. The newest such run wins."""
+        alias = derived_run_id(alias)
+        if alias not in self.draft.aliases:
+            self.draft.aliases += (alias,)
 
     def text(self, value: object) -> str | None:
         """An error's message or a gate's feedback, if this run may keep text."""
@@ -109,8 +124,8 @@ class LiveRun:
         return error, None
 
     def totals(self) -> Totals:
-        with self._lock:
-            saving.load_earlier(self.draft)
+        saving.load_earlier(self.draft)
+        with self._locked():
             prices = self.draft.options["prices"]
             if self._totals is None or self._totals.prices is not prices:
                 self._totals = RunningTotals(prices)
@@ -118,13 +133,13 @@ class LiveRun:
 
     def hold(self) -> None:
         """Keep the run open, and unwritten, until the matching `release`."""
-        with self._lock:
+        with self._locked():
             self._holds += 1
         if self._enabled and self._generation == process.generation:
             process.opened(self)
 
     def release(self) -> None:
-        with self._lock:
+        with self._locked():
             self._holds = max(0, self._holds - 1)
         self.save_if_closed()
 
@@ -135,8 +150,8 @@ class LiveRun:
 
     @guarded
     def abandon(self) -> None:
-        if self._holds and self.has_work:
-            self.end("canceled")
+        if self._holds and self.has_work:  # a dropped run may be noticed long after its last sign of life
+            self.tell(RunEnded(self._last_at if self._dropped else self.now(), "canceled", None, None))
         self._holds = 0
         self.save_if_closed()
 
@@ -147,23 +162,22 @@ class LiveRun:
 
     @guarded
     def _save(self) -> None:
-        data = None
+        draft, data = self.draft, None
         with self._lock:
-            if self.has_work and len(self.draft.facts) != self._saved_facts:
+            if self.has_work and (len(draft.facts) != draft.handed_over or self._interrupted):
                 self._declare_privacy()
-                self._saved_facts, before = len(self.draft.facts), self._saved_facts
-                try:
-                    data = saving.save(self.draft)
-                except (KeyboardInterrupt, SystemExit):
-                    self._saved_facts = before  # the exit hook tries again
-                    raise
-                except Exception:
-                    process.closed(self)
-                    raise
+                self._interrupted = True  # by Ctrl-C, say: the run then stays open for the exit hook
+                data = saving.save(draft)
+                self._interrupted = False
             if not self._holds:
-                process.closed(self)
+                process.closed(draft)
         if data is not None:
-            announce(self.draft, data)
+            announce(draft, data)
+        process.after_saving()
+
+    def _locked(self) -> AbstractContextManager[object]:
+        # In a forked child, the thread that held the lock is gone.
+        return self._lock if self._generation == process.generation else nullcontext()
 
     def _declare_privacy(self) -> bool:
         full = self.draft.options.get("privacy") == "full"
@@ -171,17 +185,3 @@ class LiveRun:
             self._keeps_text = True
             self.tell(Described(self.now(), int(Rank.ENVIRONMENT), {"privacy": "full"}, NO_OVERRIDES))
         return full
-
-
-def announce(draft: Draft, data: bytes) -> None:
-    callback = draft.options.get("on_document")
-    if callback is None:
-        return
-    from ocp_integrations.document.models import Document
-
-    document = Document.model_validate_json(data)
-    try:
-        callback(document)
-    except Exception as error:
-        message = "Your on_document callback raised %s. The document is stored; catch errors in the callback."
-        warn_once(("on_document", type(error)), message, type(error).__name__)

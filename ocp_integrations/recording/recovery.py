@@ -1,0 +1,74 @@
+"""Turning what dead processes left in a work folder into documents."""
+
+from dataclasses import dataclass, field
+
+from ocp_integrations.document.vocabulary import DOCUMENT_SUFFIX
+from ocp_integrations.mapping.facts import RunEnded
+from ocp_integrations.recording import journal, merging
+from ocp_integrations.recording.draft import Part
+from ocp_integrations.recording.journal import JOURNAL_SUFFIX, PENDING_SUFFIX
+from ocp_integrations.store import open_store, spool
+from ocp_integrations.store.folder import Folder
+from ocp_integrations.store.location import Store
+from ocp_integrations.store.spool import Destination
+
+
+@dataclass
+class Recovered:
+    lost: list[str] = field(default_factory=list)  # documents of runs that a crash cut short
+    finished: list[str] = field(default_factory=list)  # documents of runs that only waited to be stored
+    in_use: int = 0  # files of live processes
+    of_other_hosts: int = 0
+    unreadable: list[str] = field(default_factory=list)
+
+
+def leftovers(folder: Folder) -> list[str]:
+    """Finished runs come first: one may be the pause that a journal resumes, or a journal's own end."""
+    return spool.files_of_others(folder, PENDING_SUFFIX) + spool.files_of_others(folder, JOURNAL_SUFFIX)
+
+
+def recover(destination: Destination, *, all_hosts: bool = False) -> Recovered:
+    """Store the runs of dead writers. After an `OSError`, what was not stored is still there."""
+    folder, store = destination.work_folder(), open_store(destination.output)
+    result, emptied = Recovered(), []
+    for name in leftovers(folder):
+        # Locks may not reach across hosts. A finished run is safe to store anyway; an open one may be alive.
+        if name.endswith(JOURNAL_SUFFIX) and not (all_hosts or spool.is_from_this_host(name)):
+            result.of_other_hosts += 1
+            continue
+        with spool.taken_over(folder, name) as dead:
+            if not dead:
+                result.in_use += 1
+            elif _recover_file(folder, name, store, result):
+                folder.remove(name)
+                emptied.append(name)
+            else:
+                result.unreadable.append(folder.locate(name))
+    spool.sweep(folder, emptied)
+    return result
+
+
+def _recover_file(folder: Folder, name: str, store: Store, result: Recovered) -> bool:
+    data = folder.read(name) or b""  # another recovery may just have had it
+    try:
+        parts = journal.read(data)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return False
+    crashed, whole = name.endswith(JOURNAL_SUFFIX), True
+    for part in parts:
+        try:
+            saved = merging.place(_as_lost(part) if crashed else part, store)
+        except OSError:
+            raise
+        except Exception:  # one run that cannot be mapped must not hold up the others
+            whole = False
+            continue
+        folder.remove(part.id + DOCUMENT_SUFFIX)  # the spool's copy
+        if saved.changed:
+            (result.lost if crashed else result.finished).append(store.locate(saved.id + DOCUMENT_SUFFIX))
+    return whole
+
+
+def _as_lost(part: Part) -> Part:
+    last_heard = max(fact.at for fact in part.facts)
+    return part._replace(facts=[*part.facts, RunEnded(last_heard, "lost", None, None)], lost=True)

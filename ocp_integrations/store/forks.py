@@ -1,0 +1,46 @@
+"""What keeps a forked child from inheriting a lock that no thread will ever release."""
+
+import os
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+
+_MAX_WAIT_SECONDS = 2
+
+_gate = threading.RLock()
+_resets: list[Callable[[], None]] = []
+
+
+def delayed() -> threading.RLock:
+    """A fork waits for whoever holds this. Hold it to import in the background, or to open a lock file."""
+    watch()
+    return _gate
+
+
+def in_child(reset: Callable[[], None]) -> Callable[[], None]:
+    """Have `reset` run in each forked child, once `watch` has been called."""
+    _resets.append(reset)
+    return reset
+
+
+@cache
+def watch() -> None:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=_before, after_in_parent=_in_parent, after_in_child=_in_child)
+
+
+def _before() -> None:
+    _gate.acquire(timeout=_MAX_WAIT_SECONDS)
+
+
+def _in_parent() -> None:
+    with suppress(RuntimeError):  # the wait ran out
+        _gate.release()
+
+
+def _in_child() -> None:
+    global _gate
+    _gate = threading.RLock()
+    for reset in _resets:
+        reset()
