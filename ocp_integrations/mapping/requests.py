@@ -31,11 +31,15 @@ class Request:
 
 # An outer report and an inner one that may be of the same request.
 Pair = tuple[Request, Request]
+# Spans that no hook has repeated, by step and token totals.
+Unclaimed = dict[tuple[int | None, tuple[int, int]], tuple[Request, ...]]
 
 
 class Requests:
-    def __init__(self) -> None:
+    def __init__(self, unclaimed: Unclaimed | None = None) -> None:
+        """`unclaimed` carries over from a run's earlier facts, and is brought up to date."""
         self.by_key: dict[int, Request] = {}
+        self._unclaimed = {} if unclaimed is None else unclaimed
         self._any_secondhand = False
 
     def send(self, fact: RequestSent) -> Request:
@@ -53,6 +57,21 @@ class Requests:
         if self._any_secondhand:
             self._merge_nested_spans()
             _merge(list(_side_by_side(self.by_key.values())), _could_be_hooked)
+        if self._any_secondhand or self._unclaimed:
+            self._drop_late_repeats()
+
+    def _drop_late_repeats(self) -> None:
+        """`run.usage(response)` tells of a request only after its span has ended."""
+        for request in self.by_key.values():
+            if request.duplicate or not request.reply.tokens:
+                continue
+            key = request.sent.step, totals(request.reply.tokens)
+            spans = self._unclaimed.get(key, ())
+            if request.sent.secondhand:
+                self._unclaimed[key] = (*spans, request)
+            elif not request.paired and (span := next(_repeated_by(request, spans), None)):
+                span.reply, request.duplicate = combined(request.reply, span.reply), True
+                self._unclaimed[key] = tuple(each for each in spans if each is not span)
 
     def _merge_nested_spans(self) -> None:
         inside: dict[int, list[Request]] = {}
@@ -134,12 +153,17 @@ def _could_be_nested(outer: Request, inner: Request) -> bool:
     return longer.endswith(shorter)
 
 
+def _repeated_by(hook: Request, spans: Iterable[Request]) -> Iterator[Request]:
+    return (span for span in spans if _same_response(hook, span) or _could_be_nested(hook, span))
+
+
 def _could_be_hooked(hook: Request, span: Request) -> bool:
     """No parent ties a span to a hook, so two bills that differ in both counts are two requests."""
     ours, theirs = hook.reply.tokens, span.reply.tokens
     if ours and theirs and totals(ours)[0] != totals(theirs)[0] and ours.output != theirs.output:
         return False
-    return hook.sent.step == span.sent.step and _could_be_nested(hook, span)
+    # A hook can make a step for a bare model call, which the span cannot find.
+    return span.sent.step in (hook.sent.step, None) and _could_be_nested(hook, span)
 
 
 def unsent(fact: RequestEnded) -> RequestSent:

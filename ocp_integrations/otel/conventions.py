@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple, cast
 
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import StatusCode
@@ -32,6 +33,11 @@ _CANCELLATIONS = ("CancelledError", "GeneratorExit", "KeyboardInterrupt")
 class Stop(NamedTuple):
     ending: Ending
     error_type: str | None = None
+
+
+def attributes_of(span: ReadableSpan) -> Attributes:
+    """A plain copy, since each look-up in the SDK's own mapping costs as much as making one."""
+    return cast("MappingProxyType[str, Any]", span.attributes).copy()
 
 
 def role_of(attributes: Attributes) -> Role | None:

@@ -154,7 +154,7 @@ class Invocation:
         self.is_open = True
 
     def _allow_for_transfer(self, stop: Stop) -> Stop:
-        """ADK closes an agent's generator when it hands over. That is a cancellation only if nothing goes on."""
+        """ADK closes an agent's generator at a transfer. That cancels it only if nothing goes on."""
         closed, self._closed_early = self._closed_early, []
         if stop.error_type == "GeneratorExit" and self._driver and not self._driver.has_ended:
             self._driver._closed_early += [*closed, self._step] if self._step else closed

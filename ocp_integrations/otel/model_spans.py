@@ -44,7 +44,7 @@ def start_model_span(
     if run is None:
         warn_once(
             "model span outside a run",
-            "A model was called outside any agent or workflow span, so the call is in no run's record. "
+            "OCPSpanProcessor does not record a model span outside any agent, workflow or run. "
             "To record such calls, make them inside `with ocp_integrations.run():`.",
         )
         return None
@@ -59,6 +59,6 @@ def start_model_span(
 
 
 def start_failed_try(attributes: Attributes, parent: Invocation | None, outer: ModelSpan) -> ModelSpan | None:
-    """Pydantic AI reports a try that it gave up on afterwards, and leaves it out of the model span's usage."""
+    """Pydantic AI reports a try that it gave up on afterwards, apart from the model span's usage."""
     reported, outer.try_reported = outer.try_reported, False
     return None if reported else start_model_span(attributes, parent, None)

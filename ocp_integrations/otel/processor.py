@@ -6,6 +6,7 @@ from weakref import ref
 
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+from opentelemetry.sdk.version import __version__ as sdk_version
 from opentelemetry.trace import get_current_span
 
 from ocp_integrations.otel import evaluations
@@ -51,6 +52,8 @@ class OCPSpanProcessor(SpanProcessor):
 
         From here on, the latest runs stay in memory, since evaluations often come after a run's end.
         """
+        if tuple(map(int, sdk_version.split(".")[:2])) < (1, 35):
+            raise RuntimeError(f"log_processor() needs opentelemetry-sdk 1.35 or later, not {sdk_version}")
         _tracker.recent.enabled = True
         return _EvaluationLogProcessor(self)
 

@@ -13,7 +13,7 @@ from ocp_integrations._trouble import warn_once
 from ocp_integrations.cost.fields import word
 from ocp_integrations.cost.otel import Attributes
 from ocp_integrations.otel import conventions, evaluations
-from ocp_integrations.otel.conventions import EXECUTE_TOOL, INVOKE, OPERATION, Role, Stop
+from ocp_integrations.otel.conventions import EXECUTE_TOOL, INVOKE, OPERATION, Role, Stop, attributes_of
 from ocp_integrations.otel.evaluations import Subject
 from ocp_integrations.otel.invocations import Invocation
 from ocp_integrations.otel.model_spans import ModelSpan, start_failed_try, start_model_span
@@ -49,8 +49,8 @@ class Tracker:
         self._dropped: deque[Invocation] = deque()
 
     def start(self, span: Span, parent_context: SpanParent | None) -> None:
-        parent = self._nodes.get(span.parent.span_id) if span.parent else None
-        attributes = span.attributes or _NOTHING
+        parent = self._node_of(span.parent)
+        attributes = attributes_of(span)
         is_gen_ai = OPERATION in attributes
         if parent is None and not is_gen_ai and not span.name.startswith(INVOKE):
             return
@@ -71,12 +71,14 @@ class Tracker:
             node.role, node.model = "model", start_failed_try(attributes, node.invocation, parent.model)
 
     def end(self, span: ReadableSpan) -> None:
-        node = self._nodes.get(span.context.span_id)
-        attributes = span.attributes or _NOTHING
+        node = self._node_of(span.context)
+        attributes = attributes_of(span)
         if node is None:
+            if OPERATION not in attributes and evaluations.NAME not in attributes and not span.events:
+                return
             if conventions.role_of(attributes) != "model" and not _evaluations_on(span, attributes):
                 return
-            node = self._add(span, self._nodes.get(span.parent.span_id) if span.parent else None)
+            node = self._add(span, self._node_of(span.parent))
         if node.has_ended:
             return
         node.has_ended = True
@@ -85,7 +87,7 @@ class Tracker:
         for result in _evaluations_on(span, attributes):
             self.evaluate(result, node.span_id, is_here=True)
         if node.role not in (None, "other"):
-            self._finish(node, span, dict(attributes))
+            self._finish(node, span, attributes)
 
     def locate(self) -> Invocation | None:
         if not self._nodes:
@@ -121,11 +123,14 @@ class Tracker:
             invocation.end(Stop("canceled"), _NOTHING)
 
     def is_in_open_run(self, ids: SpanContext | None) -> bool:
-        node = self._nodes.get(ids.span_id) if ids else None
+        node = self._node_of(ids)
         return bool(node and node.invocation and node.invocation.is_open and node.invocation.run.is_open)
 
     def knows(self, span: ReadableSpan) -> bool:
         return span.context.span_id in self._nodes
+
+    def _node_of(self, ids: SpanContext | None) -> Node | None:
+        return self._nodes.get(ids.span_id) if self._nodes and ids is not None else None
 
     def _add(self, span: ReadableSpan, parent: Node | None) -> Node:
         node = Node(span, self._collected)
@@ -140,11 +145,11 @@ class Tracker:
         """The parent of a GenAI span may be one too, though nothing said so at its start."""
         if not (isinstance(span, Span) and span.is_recording()):
             return None
-        return self._add(span, self._nodes.get(span.parent.span_id) if span.parent else None)
+        return self._add(span, self._node_of(span.parent))
 
     def _look_again(self, node: Node) -> None:
         if node.role is None and not node.has_ended and (span := node()) is not None:
-            self._recognise(node, span, span.attributes or _NOTHING)
+            self._recognise(node, span, attributes_of(span))
 
     def _recognise(self, node: Node, span: ReadableSpan, attributes: Attributes) -> None:
         role = node.role or conventions.role_of(attributes)

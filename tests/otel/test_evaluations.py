@@ -1,6 +1,6 @@
 import pytest
 from opentelemetry import _logs
-from opentelemetry.sdk._logs import LoggerProvider
+from opentelemetry.sdk._logs import LoggerProvider, LogRecordProcessor
 
 import ocp_integrations as ocp
 from tests.otel.helpers import PROMPT, agent_span, pydantic_agent
@@ -8,6 +8,7 @@ from tests.support.runs import attempt
 from tests.support.script import MARKER
 
 EVENT = "gen_ai.evaluation.result"
+HAS_LOG_EVENTS = hasattr(LogRecordProcessor, "on_emit")
 
 
 def result(name, label=None, value=None, **more):
@@ -47,6 +48,13 @@ def test_an_evaluation_span_in_a_block_meets_its_acceptance_rule(runs, register,
     assert signals(runs.one()) == [("verdict", "facts", "accept", None)]
 
 
+@pytest.mark.skipif(HAS_LOG_EVENTS, reason="for SDKs whose log processors have another interface")
+def test_an_sdk_without_log_events_is_refused(processor):
+    with pytest.raises(RuntimeError, match=r"1\.35"):
+        processor.log_processor()
+
+
+@pytest.mark.skipif(not HAS_LOG_EVENTS, reason="this SDK has no log events")
 def test_a_log_event_finds_a_finished_run_by_its_response(provider, runs, register, warnings_logged):
     logger_provider = LoggerProvider()
     for _ in range(2):

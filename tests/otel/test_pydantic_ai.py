@@ -45,6 +45,16 @@ def test_anthropics_own_span_adds_effort_and_cache_lifetimes(provider, runs, pro
     assert [writer["cost"][name] for name in fields] == [10, 50, 30, 1]
 
 
+def test_the_provider_is_the_frameworks_not_that_of_the_client_it_borrows(
+    provider, runs, either_way, monkeypatch
+):
+    monkeypatch.setenv("OLLAMA_BASE_URL", provider.openai_url)
+
+    pydantic_agent("writer", "ollama:llama3.2").run_sync(PROMPT)
+
+    assert attempt(runs.one(), "writer.a1")["model"]["provider"] == "ollama"
+
+
 def test_delegation_is_a_spawn_and_each_agent_has_its_own_spend(provider, runs, either_way):
     lead, researcher = pydantic_agent("lead"), pydantic_agent("researcher", f"openai-responses:{MODEL}")
 

@@ -8,7 +8,7 @@ import threading
 import pytest
 from opentelemetry import propagate, trace
 from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
+from opentelemetry.sdk.trace.sampling import Decision, StaticSampler
 
 import ocp_integrations as ocp
 from ocp_integrations.otel import OCPSpanProcessor, tracker
@@ -19,6 +19,7 @@ from tests.support.script import MARKER
 
 TRACE_ID = "4bf92f3577b34da6a3ce929d0e0e4736"
 AGENT = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "stuck"}
+CHAT = {"gen_ai.operation.name": "chat", "gen_ai.request.model": MODEL}
 WORKFLOW = {"gen_ai.operation.name": "invoke_workflow", "gen_ai.agent.name": "pipeline"}
 
 
@@ -59,14 +60,15 @@ def test_traces_without_gen_ai_spans_write_nothing(runs, processor, tracer):
     assert (runs.all(), live_runs()) == ([], before)
 
 
-def test_sampled_out_spans_are_not_seen(runs, register):
-    tracer_provider = TracerProvider(ALWAYS_OFF)
+@pytest.mark.parametrize(("decision", "recorded"), [(Decision.DROP, 0), (Decision.RECORD_ONLY, 1)])
+def test_sampled_out_spans_are_seen_only_if_they_are_recorded(runs, register, decision, recorded):
+    tracer_provider = TracerProvider(StaticSampler(decision))
     register(tracer_provider)
 
     with agent_span(tracer_provider.get_tracer("shop"), "writer"):
         pass
 
-    assert runs.all() == []
+    assert len(runs.all()) == recorded
 
 
 def test_a_model_call_outside_any_run_warns_and_a_block_takes_it(
@@ -157,6 +159,35 @@ def test_a_model_span_labelled_only_at_its_end_counts_once(provider, runs, eithe
     assert spend(runs.one()) == {"lead.a1": (1, 0)}
 
 
+def test_a_model_span_that_adds_up_its_requests_gives_way_to_them(
+    provider, runs, processor, tracer, instrument
+):
+    instrument("openai")
+
+    with agent_span(tracer, "lead"), tracer.start_as_current_span("chat", attributes=CHAT) as span:
+        usages = [ask_directly().usage for _ in range(2)]
+        span.set_attribute("gen_ai.usage.input_tokens", sum(each.prompt_tokens for each in usages))
+        span.set_attribute("gen_ai.usage.output_tokens", sum(each.completion_tokens for each in usages))
+
+    assert spend(runs.one()) == {"lead.a1": (2, 0)}
+
+
+@pytest.mark.parametrize(
+    ("said", "expected"),
+    [
+        ({"error.type": "429"}, (1, 0)),
+        ({"error.type": "Timeout"}, (0, 1)),
+        ({"gen_ai.usage.input_tokens": "9", "gen_ai.usage.output_tokens": 4}, (0, 1)),
+        ({"gen_ai.usage.input_tokens": 9}, (0, 1)),
+    ],
+)
+def test_a_model_span_without_usable_counts(runs, processor, tracer, said, expected):
+    with agent_span(tracer, "lead"):
+        tracer.start_span("chat", attributes=CHAT | said).end()
+
+    assert spend(runs.one()) == {"lead.a1": expected}
+
+
 def test_an_error_type_that_is_a_message_is_dropped(runs, processor, tracer):
     with agent_span(tracer, "lead") as span:
         span.set_attribute("error.type", f"no such order: {MARKER}")
@@ -196,7 +227,7 @@ def test_spans_thrown_away_unended_are_stored_and_freed(runs, processor, tracer)
     before = live_runs()
     for _ in range(20):
         parent = trace.set_span_in_context(tracer.start_span("invoke_agent stuck", attributes=AGENT))
-        tracer.start_span("chat", parent, attributes={"gen_ai.operation.name": "chat"})
+        tracer.start_span("chat", parent, attributes=CHAT)
     del parent
     gc.collect()
 

@@ -1,3 +1,5 @@
+from contextlib import aclosing
+
 import openai
 import pytest
 from strands import Agent, tool
@@ -47,6 +49,16 @@ async def test_each_streamed_turn_of_a_chat_is_a_run(provider, runs, either_way)
         assert [event async for event in agent.stream_async(PROMPT)]
 
     assert [spend(each) for each in runs.all()] == [{"writer.a1": (1, 0)}] * 2
+
+
+async def test_an_abandoned_stream_is_canceled(provider, runs, processor):
+    async with aclosing(strands_agent("writer").stream_async(PROMPT)) as events:
+        async for event in events:
+            if "data" in event:
+                break
+
+    assert story(runs.one()) == [("writer.a1", "initial", 1, "canceled")]
+    assert spend(runs.one()) == {"writer.a1": (0, 1)}
 
 
 def test_a_graph_is_one_run_whose_pieces_are_its_agents(provider, runs, processor):

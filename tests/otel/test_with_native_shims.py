@@ -1,4 +1,4 @@
-"""A request that a native shim and a span both report counts once. The ledger check holds the tokens to it."""
+"""A request that a native shim and a span both report counts once."""
 
 import asyncio
 import threading
@@ -7,7 +7,9 @@ from typing import TypedDict
 import agents
 import openai
 import pytest
+from langchain.agents import create_agent
 from langchain_anthropic import ChatAnthropic
+from langchain_core.prompts import ChatPromptTemplate
 from langchain_openai import ChatOpenAI
 from langgraph.graph import StateGraph
 
@@ -68,11 +70,50 @@ def test_with_the_checkpointer_alone(provider, runs, instrumented):
     assert spend(runs.one()) == {"write.a1": (1, 0)}
 
 
-def test_a_bare_model_with_the_handler(provider, runs, instrumented, warnings_logged):
+@pytest.mark.parametrize(("usage", "expected"), [(True, (1, 0)), (False, (0, 1))])
+def test_a_bare_model_with_the_handler(provider, runs, instrumented, usage, expected):
+    provider.script(Say(usage=usage))
+
     with ocp.run():
         ChatOpenAI(model=MODEL).invoke(PROMPT, {"callbacks": [ocp.OCPCallbackHandler()]})
 
+    assert list(spend(runs.one()).values()) == [expected]
+
+
+def test_a_chain_with_the_handler(provider, runs, instrumented):
+    chain = ChatPromptTemplate([("user", "{text}")]) | ChatOpenAI(model=MODEL)
+
+    chain.invoke({"text": PROMPT}, {"callbacks": [ocp.OCPCallbackHandler()]})
+
     assert list(spend(runs.one()).values()) == [(1, 0)]
+
+
+async def test_a_streamed_prebuilt_agent_with_a_raw_client_in_its_tool(provider, runs, instrumented):
+    def look_up() -> str:
+        """Ask another model."""
+        return ask_directly().choices[0].message.content
+
+    agent = create_agent(ChatOpenAI(model=MODEL, stream_usage=True), [look_up], name="helper")
+    provider.script(call_tool("look_up"))
+    config = {"callbacks": [ocp.OCPCallbackHandler()]}
+
+    assert [each async for each in agent.astream({"messages": [PROMPT]}, config, stream_mode="messages")]
+
+    assert spend(runs.one()) == {"model.a1": (1, 0), "tools.a1": (1, 0), "model.a2": (1, 0)}
+
+
+def test_usage_given_by_hand_for_a_call_that_has_a_span(provider, runs, processor, instrument):
+    instrument("openai")
+    provider.answer = lambda asked: Say(bill=Bill(input=50, output=5))
+
+    with ocp.run() as run:
+        responses = [ask_directly(), ask_directly()]
+        assert run.totals.requests == 2
+        run.usage(responses[1])
+        run.usage(MODEL, input_tokens=50, output_tokens=5)
+        assert run.totals.requests == 2
+
+    assert spend(runs.one()) == {"run.a1": (2, 0)}
 
 
 @pytest.mark.parametrize("bill", [None, Bill(input=50, output=5)], ids=["varied", "equal"])
@@ -146,7 +187,13 @@ def test_totals_in_mid_run_count_once(provider, runs, instrumented):
     assert seen == [1, 2]
 
 
-def test_an_agent_in_a_node_and_a_graph_in_its_tool(provider, runs, instrumented):
+def test_an_agent_in_a_node(provider, runs, instrumented):
+    run_graph(lambda: pydantic_agent("helper").run_sync(PROMPT))
+
+    assert spend(runs.one()) == {"write.a1": (0, 0), "write/helper.a1": (1, 0)}
+
+
+def test_an_agent_in_a_node_and_a_graph_in_its_tool(provider, runs, either_way):
     agent = pydantic_agent("helper")
 
     @agent.tool_plain
