@@ -1,6 +1,7 @@
 import json
 import logging
 import os
+from contextlib import suppress
 
 import pytest
 
@@ -69,6 +70,7 @@ def runs(request, tmp_path, monkeypatch, warnings_logged):
         checks.check_text_only_in_ext(document)
     if not request.node.get_closest_marker("full_privacy"):
         for path in paths | {path for path in folder.rglob("*") if path.is_file()}:
-            assert MARKER.encode() not in path.read_bytes(), path
+            with suppress(FileNotFoundError):  # the journal's thread removes its files in the background
+                assert MARKER.encode() not in path.read_bytes(), path
     if server is not None:
         checks.check_ledger(documents, server.ledger)

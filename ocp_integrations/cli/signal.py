@@ -1,6 +1,5 @@
 """`ocp signal`: add verdicts, scores and events to a stored run."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -10,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def signal(
-    run: Annotated[str, typer.Argument(help="A run's id, or the path of its document.")],
+    run: Annotated[str, typer.Argument(help="A run's id, or the path or URL of its document.")],
     signals: Annotated[
         list[str] | None,
         typer.Argument(
@@ -31,16 +30,16 @@ def signal(
 ) -> None:
     """Add verdicts, scores or events to a finished run."""
     from ocp_integrations.recording.run import NO_RUN
-    from ocp_integrations.recording.stored_run import UnknownRunError, open_run
+    from ocp_integrations.recording.stored_run import UnknownRunError, open_named_run
 
     pairs, events = signals or [], event or []
     try:
         if not pairs and not events:
             raise ValueError("give at least one signal, such as tests=pass")
         _add_all(NO_RUN, pairs, events, tier)  # checks every value before any is stored
-        stored = open_run(Path(run) if run.endswith(".json") else run, output=output)
+        stored = open_named_run(run, output=output)
         _add_all(stored, pairs, events, tier)
-    except (UnknownRunError, ValueError, OSError) as error:
+    except (UnknownRunError, ValueError, OSError, ImportError) as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(2) from None
     typer.echo(f"Added {len(pairs) + len(events)} to run {stored.id!r}.")

@@ -25,7 +25,7 @@ def guarded(hook: Callable[P, R]) -> Callable[P, R | None]:
     return guarded_hook
 
 
-def report_fault(hook: str, error: Exception) -> None:
+def report_fault(hook: str, error: BaseException) -> None:
     """Log the type and the place only: an exception's text can quote a prompt."""
     *_, (frame, line) = traceback.walk_tb(error.__traceback__)
     warn_once(

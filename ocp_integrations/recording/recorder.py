@@ -7,7 +7,7 @@ from ocp_integrations.cost import prices
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping.declared import NO_OVERRIDES, Workflow
 from ocp_integrations.mapping.facts import CallStarted
-from ocp_integrations.recording import context
+from ocp_integrations.recording import context, process
 from ocp_integrations.recording.context import Place
 from ocp_integrations.recording.live import LiveRun, Rank
 from ocp_integrations.recording.options import (
@@ -35,6 +35,7 @@ class RunRecorder:
         self._take(checked_options(options))
         if self.enabled:
             prices.start_loading()
+            process.expect(self._ambient | self._given)
 
     @property
     def enabled(self) -> bool:

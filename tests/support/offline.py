@@ -21,11 +21,12 @@ QUIET_ENVIRONMENT = {
 refused_hosts = []
 
 
-def go_offline():
-    """Call before importing any framework."""
+def go_offline(keep_provider=False):
+    """Call before importing any framework. A child process keeps the provider that its test set."""
     os.environ.update(QUIET_ENVIRONMENT)
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_")) or name.lower().endswith("_proxy"):
+        names_provider = name.startswith(("OPENAI_", "ANTHROPIC_")) and not keep_provider
+        if names_provider or name.lower().endswith("_proxy"):
             del os.environ[name]
     sys.addaudithook(_refuse_other_hosts)
 
