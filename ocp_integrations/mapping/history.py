@@ -233,7 +233,18 @@ class History:
         self._outside.stop = Stop(at, "finished")
         return self._outside
 
+    def _drop_idle_outside(self) -> None:
+        """The node `run` did nothing if all its requests were counted elsewhere."""
+        outside = self._outside
+        if outside is None or not outside.requests or not all(each.duplicate for each in outside.requests):
+            return
+        named = any(event.get("attempt") == outside.id for _, event in self.events)
+        if not (named or outside.judgements):
+            self.attempts.remove(outside)
+            del self.latest[outside.node]
+
     def _close(self) -> None:
+        self._drop_idle_outside()
         for attempt in self.attempts:
             stop = attempt.stop
             is_gate = attempt.check or attempt.gate

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ocp_integrations.cost.prices import Prices
 from ocp_integrations.mapping.facts import Fact, RequestEnded, RequestSent
 from ocp_integrations.mapping.log import Log
-from ocp_integrations.mapping.requests import Requests, unsent
+from ocp_integrations.mapping.requests import Requests, Unclaimed, unsent
 from ocp_integrations.mapping.spend import Meter, quoted
 
 
@@ -46,18 +46,19 @@ class RunningTotals:
         self.prices = prices
         self._settled = Meter()
         self._read: dict[str, int] = {}
+        self._unclaimed: Unclaimed = {}
 
     def of(self, log: Log) -> Totals:
         unread = {segment: facts[self._read.get(segment, 0) :] for segment, facts in log.items()}
-        meter = copy(self._settled)
+        meter, unclaimed = copy(self._settled), copy(self._unclaimed)
         in_flight = False
         for facts in unread.values():
-            requests = _requests(facts)
+            requests = _requests(facts, unclaimed)
             in_flight |= any(request.ended is None for request in requests.by_key.values())
             for request, quote in quoted(requests.by_key.values(), self.prices):
                 meter.add(request, quote)
         if not in_flight:
-            self._settled = meter
+            self._settled, self._unclaimed = meter, unclaimed
             for segment, facts in unread.items():
                 self._read[segment] = self._read.get(segment, 0) + len(facts)
         return Totals(
@@ -73,8 +74,8 @@ class RunningTotals:
         )
 
 
-def _requests(facts: list[Fact]) -> Requests:
-    requests = Requests()
+def _requests(facts: list[Fact], unclaimed: Unclaimed) -> Requests:
+    requests = Requests(unclaimed)
     for fact in facts:
         if isinstance(fact, RequestSent):
             requests.send(fact)
