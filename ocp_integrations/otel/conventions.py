@@ -19,6 +19,7 @@ OPERATION = "gen_ai.operation.name"
 # Workflows are `invoke_workflow`, or `invoke_` and a framework's own word. A span's name starts the same.
 INVOKE = "invoke_"
 EXECUTE_TOOL = "execute_tool"
+FAILED_TRY = "pydantic_ai.model_request.attempt"
 
 Role = Literal["agent", "workflow", "model", "tool", "other"]
 

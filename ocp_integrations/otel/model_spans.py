@@ -39,8 +39,10 @@ def start_model_span(
 ) -> ModelSpan | None:
     """None outside any run. `outer` is the model span that this one lies directly in."""
     place = place_within(parent)
-    invocation = place if isinstance(place, Invocation) else None
-    run, step_key = whereabouts() if place is None else (place.run, place.step_key)
+    run, step_key = (None, None) if place and place.run.is_open else whereabouts()
+    invocation = place if run is None and isinstance(place, Invocation) else None
+    if run is None and place is not None:  # a run that has ended still takes spend that no other does
+        run, step_key = place.run, place.step_key
     if run is None:
         warn_once(
             "model span outside a run",

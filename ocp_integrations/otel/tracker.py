@@ -67,8 +67,8 @@ class Tracker:
             node.context = copy_context()
         elif span.name.startswith(EXECUTE_TOOL):
             node.model = None
-        elif parent and parent.role == "model" and parent.model and "gen_ai.request.model" in attributes:
-            node.role, node.model = "model", start_failed_try(attributes, node.invocation, parent.model)
+        elif node.model is not None and conventions.FAILED_TRY in attributes:
+            node.role, node.model = "model", start_failed_try(attributes, node.invocation, node.model)
 
     def end(self, span: ReadableSpan) -> None:
         node = self._node_of(span.context)
@@ -152,11 +152,12 @@ class Tracker:
             self._recognise(node, span, attributes_of(span))
 
     def _recognise(self, node: Node, span: ReadableSpan, attributes: Attributes) -> None:
-        role = node.role or conventions.role_of(attributes)
-        if role in ("agent", "workflow") and node.role is None:
+        if node.role is not None or (role := conventions.role_of(attributes)) is None:
+            return
+        if role in ("agent", "workflow"):
             context = copy_context() if node.context is None else node.context
             self._invoke(node, role, Invocation(span, attributes, node.invocation, context, self.recorder))
-        elif role is not None and node.role is None:
+        else:
             node.role = role
             if role == "tool" or (role == "model" and node.has_model_child):
                 node.model = None

@@ -128,8 +128,12 @@ def test_work_left_behind_by_an_agent_that_has_ended(provider, runs, processor, 
     with trace.use_span(lead):
         ask_directly()
         pydantic_agent("later").run_sync(PROMPT)
+        with ocp.run():
+            ask_directly()
 
-    assert [spend(each) for each in runs.all()] == [{"lead.a1": (1, 0)}, {"later.a1": (1, 0)}]
+    assert [spend(each) for each in runs.all()] == [
+        {f"{name}.a1": (1, 0)} for name in ("lead", "later", "run")
+    ]
 
 
 def test_an_agent_recognised_only_at_its_end_keeps_its_start(runs, processor, tracer):
