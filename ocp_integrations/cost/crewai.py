@@ -35,15 +35,34 @@ def reply_of(usage: Any, llm: Any, callers: Iterable[Mapping[str, Any]] = ()) ->
     The event leaves out the served model and tier, some cache counts, and at times all usage. The provider's
     response is still in `callers`: the local variables of the LLM's methods on the stack, innermost first.
     """
+    if not usage and completes_twice(llm):
+        return UNMETERED
     tokens = _tokens(usage)
     for original in _originals(callers):
-        if _same_request(original.tokens, tokens) if usage else _emits_once(llm):
+        if not usage or _same_request(original.tokens, tokens):
             return original._replace(provider=None)
     if tokens is None:
         warn_unmetered(_REMEDY)
         return UNMETERED
     tier = field(llm, "service_tier") or field(field(llm, "additional_params"), "service_tier")
-    return Reply(tokens, service_tier=word(tier), usd=reported_usd(usage))
+    return Reply(
+        tokens,
+        service_tier=word(tier),
+        usd=reported_usd(usage, through_litellm=bool(field(llm, "is_litellm"))),
+    )
+
+
+def completes_twice(llm: Any) -> bool:
+    """Whether a completion without usage may be followed by one with usage, for the same request."""
+    return bool(field(llm, "is_litellm") and field(llm, "stream"))
+
+
+def unannounced_reply(callers: Iterable[Mapping[str, Any]]) -> Reply | None:
+    """A second request that has no event: LiteLLM's stream is sent again to be given a structure."""
+    for variables in callers:
+        if "instructor_instance" in variables and "full_response" in variables:
+            return read_response(field(variables.get("result"), "_raw_response")) or UNMETERED
+    return None
 
 
 def _originals(callers: Iterable[Mapping[str, Any]]) -> Iterator[Reply]:
@@ -57,11 +76,6 @@ def _originals(callers: Iterable[Mapping[str, Any]]) -> Iterator[Reply]:
 def _same_request(original: Tokens | None, told: Tokens | None) -> bool:
     """The event may leave out input: that of Gemini's hosted tools."""
     return bool(original and told and original.output == told.output and original.all_input >= told.all_input)
-
-
-def _emits_once(llm: Any) -> bool:
-    """LiteLLM follows an event without usage with one that has it."""
-    return not field(llm, "is_litellm")
 
 
 def _tokens(usage: Any) -> Tokens | None:

@@ -8,6 +8,7 @@ from ocp_integrations.cost.tokens import REPLAYED, UNMETERED, Reply, Requested, 
 from ocp_integrations.cost.usage import (
     anthropic_tier,
     anthropic_tokens,
+    bedrock_tier,
     openai_tokens,
     reported_usd,
     warn_unmetered,
@@ -41,7 +42,12 @@ def _effort(params: Mapping[str, Any]) -> str | None:
     return word(effort)
 
 
-def reply_of(llm_result: Any, provider: str | None) -> Reply:
+def asked_tier(invocation_params: Mapping[str, Any] | None) -> str | None:
+    """For `reply_of`: Gemini's replies lose their service tier on the way."""
+    return word(invocation_params.get("service_tier")) if invocation_params else None
+
+
+def reply_of(llm_result: Any, provider: str | None, tier_asked: str | None = None) -> Reply:
     """From the argument of `on_llm_end`. Candidates of one request each repeat its usage: one is read."""
     generations = llm_result.generations
     if not (generations and generations[0]):
@@ -53,23 +59,17 @@ def reply_of(llm_result: Any, provider: str | None) -> Reply:
     about = getattr(message, "response_metadata", None) or {}
     if llm_result.llm_output:
         about = llm_result.llm_output | about
-    raw_usage, anthropic_usage = about.get("token_usage"), about.get("usage")
-    tier = word(about.get("service_tier") or field(about.get("serviceTier"), "type"))
-    if field(anthropic_usage, "iterations"):
-        tokens = anthropic_tokens(anthropic_usage)
+    raw_usage = about.get("token_usage") or about.get("usage")
+    if field(raw_usage, "iterations"):
+        tokens = anthropic_tokens(raw_usage)
     else:
-        tokens = _tokens(usage, provider) if usage else openai_tokens(raw_usage)
+        tokens = _tokens(usage, provider) if usage else openai_tokens(about.get("token_usage"))
     if tokens is None:
         warn_unmetered(_REMEDY)
-    model = word(about.get("model_name") or about.get("model"))
-    return Reply(
-        tokens,
-        _once(model),
-        "billed",
-        _once(tier) or anthropic_tier(anthropic_usage),
-        reported_usd(raw_usage),
-        word(about.get("id")),
-    )
+    model = _once(word(about.get("model_name") or about.get("model")))
+    tier = _once(word(about.get("service_tier"))) or anthropic_tier(raw_usage) or bedrock_tier(about)
+    usd = reported_usd(raw_usage or about, through_litellm=provider == "litellm")
+    return Reply(tokens, model, "billed", tier or tier_asked, usd, word(about.get("id")))
 
 
 def _tokens(usage: Mapping[str, Any], provider: str | None) -> Tokens | None:

@@ -7,6 +7,8 @@ from ocp_integrations.cost.tokens import Reply, Tokens, checked_tokens, is_count
 from ocp_integrations.cost.usage import (
     anthropic_tier,
     anthropic_tokens,
+    bedrock_tier,
+    bedrock_tokens,
     gemini_tier,
     gemini_tokens,
     openai_tokens,
@@ -18,7 +20,6 @@ _REMEDY = (
     "For a stream, give usage() the last chunk and ask for stream_options={'include_usage': True}; "
     "or give it a model's name and counts."
 )
-_OPENAI_OBJECTS = ("chat.completion", "chat.completion.chunk", "text_completion", "response")
 _STREAMS = {
     "input_tokens": "input",
     "output_tokens": "output",
@@ -45,7 +46,7 @@ def read_usage(
     reply = read_response(response_or_model)
     if reply is None:
         raise TypeError(
-            "usage() takes an OpenAI, Anthropic or Gemini response, or a model's name and counts, "
+            "usage() takes an OpenAI, Anthropic, Gemini or Bedrock response, or a model's name and counts, "
             f"not {type(response_or_model).__name__}"
         )
     if reply.tokens is None:
@@ -72,23 +73,29 @@ def _counted(counts: dict[str, int]) -> Tokens:
 
 
 def read_response(response: Any) -> Reply | None:
-    """From an OpenAI, Anthropic or Gemini response. None for any other object."""
+    """From an OpenAI, Anthropic, Gemini, Bedrock Converse or LiteLLM response. None for any other object."""
     if hasattr(response, "sdk_http_response"):
         return _gemini_reply(response)
     usage, kind = field(response, "usage"), field(response, "object")
-    model, response_id = word(field(response, "model")), word(field(response, "id"))
+    if field(response, "stopReason"):
+        return Reply(bedrock_tokens(usage), service_tier=bedrock_tier(response), provider="aws")
+    named = Reply(model=word(field(response, "model")), response_id=word(field(response, "id")))
     if field(response, "type") == "message":
-        return Reply(
-            anthropic_tokens(usage), model, "billed", anthropic_tier(usage), None, response_id, "anthropic"
-        )
-    if kind == "list" and model:  # embeddings
+        tokens = anthropic_tokens(usage)
+        return named._replace(tokens=tokens, service_tier=anthropic_tier(usage), provider="anthropic")
+    if kind == "list" and named.model:  # embeddings
         tokens = checked_tokens(field(usage, "prompt_tokens"), 0, input_includes_cache=True)
-    elif kind in _OPENAI_OBJECTS or field(response, "choices") is not None:
+    elif kind == "response" or field(response, "choices") is not None:
         tokens = openai_tokens(usage)
     else:
         return None
-    tier = word(field(response, "service_tier"))
-    return Reply(tokens, model, "billed", tier, reported_usd(usage), response_id, "openai")
+    through_litellm = type(response).__module__.startswith("litellm")
+    return named._replace(
+        tokens=tokens,
+        service_tier=word(field(response, "service_tier")),
+        usd=reported_usd(usage, through_litellm=through_litellm),
+        provider="litellm" if through_litellm else "openai",
+    )
 
 
 def _gemini_reply(response: Any) -> Reply:

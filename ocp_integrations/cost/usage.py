@@ -62,9 +62,11 @@ def with_hidden_reasoning(prompt: Any, output: Any, reasoning: Any, total: Any) 
     return output, reasoning
 
 
-def reported_usd(usage: Any) -> float | None:
+def reported_usd(usage: Any, *, through_litellm: bool = False) -> float | None:
     """What OpenRouter, Perplexity or xAI says that it charged."""
     cost = field(usage, "cost")
+    if through_litellm and field(usage, "is_byok") is None:
+        return None  # LiteLLM writes its own estimate in the same place
     if cost is None:
         ticks = field(usage, "cost_in_usd_ticks")
         return ticks / _TICKS_PER_DOLLAR if is_count(ticks) else None
@@ -121,6 +123,10 @@ def bedrock_tokens(usage: Any) -> Tokens | None:
         cache_write_5m=buckets.get("5m"),
         cache_write_1h=buckets.get("1h"),
     )
+
+
+def bedrock_tier(response: Any) -> str | None:
+    return word(field(field(response, "serviceTier"), "type"))
 
 
 def anthropic_tier(usage: Any) -> str | None:
