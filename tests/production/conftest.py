@@ -1,0 +1,1 @@
+from tests.production.fixtures import empty_backlog, start  # noqa: F401
