@@ -32,7 +32,7 @@ class Team(NamedTuple):
 
 
 TEAMS = [
-    Team("sample-small", "sample-small", 0.22, 0.35),
+    Team("sample-small", "sample-small", 0.12, 0.35),
     Team("sample-medium", "sample-small", 0.5, 0.45),
     Team("sample-medium", "sample-medium", 0.5, 0.92),
     Team("sample-large", "sample-medium", 0.72, 0.92),

@@ -13,6 +13,7 @@ from ocp_integrations.views.html.layout import Wire, layout_of
 # Past these a drawing cannot be read, and laying it out takes seconds to minutes.
 MOST_NODES = 60
 MOST_EDGES = 150
+_HUBS_KEPT = 5
 
 _SENT_BACK = ("sent_back", "gate_failed")
 _BACKWARD = ("repair", "unused repair")
@@ -26,17 +27,16 @@ class Link(NamedTuple):
 
 
 def graph_of(run: RunRecord, dearest_first: list[str]) -> Json:
-    declared = {node.id: node for node in run.nodes}
-    names = list(dict.fromkeys([*declared, *dearest_first]))
-    kept = set(islice(dict.fromkeys([*dearest_first, *declared]), MOST_NODES))
-    position = {name: index for index, name in enumerate(name for name in names if name in kept)}
+    names = list(dict.fromkeys([*(node.id for node in run.nodes), *dearest_first]))
     links = _links(run, set(names))
+    kept = set(islice(dict.fromkeys([*_hubs(links), *dearest_first, *names]), MOST_NODES))
+    position = {name: index for index, name in enumerate(name for name in names if name in kept)}
     drawn = [link for link in links if link.source in kept and link.target in kept][:MOST_EDGES]
     wires = tuple(
         Wire(position[source], position[target], kind in _BACKWARD, kind in _LABELLED)
         for source, target, kind in drawn
     )
-    gates = {node.id for node in run.nodes if node.kind == "gate"}
+    gates = {node.id for node in run.nodes if node.kind in ("gate", "review")}
     blocked = {node.id for node in run.nodes if node.state == "blocked"}
     return {
         "nodes": [{"id": name, "gate": name in gates, "blocked": name in blocked} for name in position],
@@ -45,6 +45,12 @@ def graph_of(run: RunRecord, dearest_first: list[str]) -> Json:
         "edgesLeftOut": len(links) - len(drawn),
         "layout": layout_of(len(position), wires),
     }
+
+
+def _hubs(links: Counter[Link]) -> list[str]:
+    """They hold a cut-down graph together, however little they cost."""
+    ends = Counter(end for link in links for end in (link.source, link.target))
+    return [name for name, _ in ends.most_common(_HUBS_KEPT)]
 
 
 def _links(run: RunRecord, nodes: set[str]) -> Counter[Link]:

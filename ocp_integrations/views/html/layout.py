@@ -8,13 +8,16 @@ import graphlay
 from ocp_integrations.document.vocabulary import Json
 
 _NODE_WIDTH, _NODE_HEIGHT = 156, 72
-_LABEL_SIZE = {"width": 64, "height": 14}
+_LABEL_SIZE = {"width": 48, "height": 14}
 _MARGIN = 24
-_OPTIONS = {
+_OPTIONS: Json = {
     "effort": "fast",
-    "spacing": {"layer_gap": 62, "node_gap": 28, "dummy_gap": 22, "isolated_max_columns": 6},
-    "wrap": {"viewport_aspect": 0.0},
+    "spacing": {"layer_gap": 72, "node_gap": 28, "dummy_gap": 22, "isolated_max_columns": 6},
 }
+_WIDEST_UNWRAPPED = 1550
+_WRAPPED = {"wrap": {"viewport_aspect": 2.4}}
+_MOST_SEPARATE_WIRES = 20
+_SHARED_TRUNKS = {"routing": {"merge_edges": "forks"}}
 _OVER_THE_TOP = {"source_port": {"side": "top"}, "target_port": {"side": "top"}}
 
 
@@ -28,17 +31,11 @@ class Wire(NamedTuple):
 @lru_cache(maxsize=1024)
 def layout_of(node_count: int, wires: tuple[Wire, ...]) -> Json:
     """In pixels from the top left: each box's corner, and each wire's points and label. Do not change it."""
-    graph = graphlay.Graph()
-    for node in range(node_count):
-        graph.node(node, width=_NODE_WIDTH, height=_NODE_HEIGHT)
-    for source, target, backward, labelled in wires:
-        fields: Json = {"label_size": _LABEL_SIZE} if labelled else {}
-        if backward and source != target:
-            # Laid out forwards and then turned round, so that a repair never reorders the steps.
-            graph.edge(target, source, **fields, **_OVER_THE_TOP)
-        else:
-            graph.edge(source, target, **fields)
-    drawing = graphlay.layout(graph, options=_OPTIONS)
+    graph = _graph(node_count, wires)
+    options = _OPTIONS | _SHARED_TRUNKS if len(wires) > _MOST_SEPARATE_WIRES else _OPTIONS
+    drawing = graphlay.layout(graph, options=options)
+    if drawing.bounds["max"]["x"] - drawing.bounds["min"]["x"] > _WIDEST_UNWRAPPED:
+        drawing = graphlay.layout(graph, options=options | _WRAPPED)
     corner = drawing.bounds["min"]
 
     def placed(point: Json, shift_x: float = 0, shift_y: float = 0) -> tuple[int, int]:
@@ -57,3 +54,17 @@ def layout_of(node_count: int, wires: tuple[Wire, ...]) -> Json:
             for wire, edge in zip(wires, drawing.edges, strict=True)
         ],
     }
+
+
+def _graph(node_count: int, wires: tuple[Wire, ...]) -> graphlay.Graph:
+    graph = graphlay.Graph()
+    for node in range(node_count):
+        graph.node(node, width=_NODE_WIDTH, height=_NODE_HEIGHT)
+    for source, target, backward, labelled in wires:
+        fields: Json = {"label_size": _LABEL_SIZE} if labelled else {}
+        if backward and source != target:
+            # Laid out forwards and then turned round, so that a repair never reorders the steps.
+            graph.edge(target, source, **fields, **_OVER_THE_TOP)
+        else:
+            graph.edge(source, target, **fields)
+    return graph

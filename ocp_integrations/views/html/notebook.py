@@ -4,13 +4,12 @@ from collections.abc import Mapping
 from html import escape
 from typing import Any
 
-from ocp_integrations.reading import Spend, read_run
-from ocp_integrations.reading.spend import counted
+from ocp_integrations.reading import read_run
 from ocp_integrations.views.html.contents import Contents
 from ocp_integrations.views.html.page import page_html
 from ocp_integrations.views.text import printable, usd_of
 
-_FRAME_STYLE = "width:100%;height:760px;border:0;border-radius:12px;resize:vertical"
+_FRAME_STYLE = "width:100%;height:900px;border:0;border-radius:12px;resize:vertical"
 
 
 def notebook_html(document: Mapping[str, Any]) -> str:
@@ -20,13 +19,9 @@ def notebook_html(document: Mapping[str, Any]) -> str:
     """
     run = read_run(document)
     page = page_html(Contents([run]).data() | {"embedded": True})
-    caption = f"Run {printable(run.id)}: {run.acceptance.result}, {_cost(run.spend)}"
+    caption = f"Run {printable(run.id)}: {run.acceptance.result}, cost {usd_of(run.spend)}"
     return (
         f"<div><pre>{escape(caption)}</pre>"
         f'<iframe title="Run" sandbox="allow-scripts" style="{_FRAME_STYLE}" srcdoc="{escape(page)}">'
         "</iframe></div>"
     )
-
-
-def _cost(spend: Spend) -> str:
-    return f"{counted(spend.attempts, 'attempt')}, cost {usd_of(spend)}"

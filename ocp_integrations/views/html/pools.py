@@ -14,7 +14,7 @@ FEWEST_DECIDED = 5
 
 
 def pools_of(rows: list[Row]) -> list[Json]:
-    """For rows by configuration. Those with most runs come first, and among them the cheapest."""
+    """For rows by configuration. Those with decided runs come first, then by their runs, then by cost."""
     settings = [_settings(row) for row in rows]
     by_workflow = defaultdict(list)
     for row, own in zip(rows, settings, strict=True):
@@ -26,13 +26,12 @@ def pools_of(rows: list[Row]) -> list[Json]:
             "id": row.key[0],
             "name": _name(row, [words for words in own if words not in shared[_workflow(row)]]),
             "workflow": _workflow(row),
-            "settings": own,
             "cheapest": row is cheapest,
             **pool_figures(row),
         }
         for row, own in zip(rows, settings, strict=True)
     ]
-    pools.sort(key=lambda pool: (-pool["runs"], pool["mean"][0] or 0))
+    pools.sort(key=lambda pool: (not pool["decided"], -pool["runs"], pool["mean"][0] or 0))
     return [pool | {"number": number} for number, pool in enumerate(pools, 1)]
 
 
@@ -49,7 +48,8 @@ def _name(row: Row, differences: list[str]) -> str:
 def _settings(row: Row) -> list[str]:
     words = []
     for piece, setting in row.configuration.settings.items() if row.configuration else ():
-        if model := " ".join(text_of(setting[field]) for field in ("model", "effort") if setting[field]):
+        declared = (setting[field] for field in ("model", "effort"))
+        if model := " ".join(text_of(each) for each in declared if each and each != "default"):
             words.append(f"{piece}: {model}")
         if isinstance(options := setting["options"], dict):
             words += (f"{name}={text_of(value)}" for name, value in options.items())

@@ -5,16 +5,18 @@ const NOTHING = "–";
 const numberFormat = (options) => new Intl.NumberFormat("en-US", options).format;
 const DOLLARS = { style: "currency", currency: "USD" };
 const cents = numberFormat(DOLLARS);
-const smallDollars = numberFormat({ ...DOLLARS, minimumSignificantDigits: 3, maximumSignificantDigits: 3 });
+const smallDollars = numberFormat({ ...DOLLARS, minimumFractionDigits: 4 });
+const tinyDollars = numberFormat({ ...DOLLARS, maximumSignificantDigits: 2 });
 const roundDollars = numberFormat({ ...DOLLARS, maximumSignificantDigits: 3 });
 const whole = numberFormat({ maximumFractionDigits: 0 });
 const compact = numberFormat({ notation: "compact", maximumSignificantDigits: 3 });
 const precise = numberFormat({ maximumSignificantDigits: 4 });
 const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
-const DATE_AND_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+const DATE_AND_TIME = new Intl.DateTimeFormat("sv", { dateStyle: "short", timeStyle: "short" }); // Swedish is ISO order;
 
 function dollars(usd) {
-  return usd > 0 && usd < 1 ? smallDollars(usd) : cents(usd);
+  if (usd === 0 || usd >= 1) return cents(usd);
+  return usd < 0.0001 ? tinyDollars(usd) : smallDollars(usd);
 }
 
 // A price is [dollars, whether they leave something out, whether some were apportioned].
@@ -61,6 +63,17 @@ function moment(epochSeconds) {
 
 function counted(count, noun) {
   return `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+function shortened(text, length) {
+  const characters = [...text];
+  return characters.length > length ? `${characters.slice(0, length - 1).join("")}…` : text;
+}
+
+// A nested step is `outer/inner`, and its end tells it from its neighbours.
+function stepName(node, length) {
+  const isCutShort = node.length > length && node.includes("/");
+  return shortened(isCutShort ? `…${node.slice(node.lastIndexOf("/"))}` : node, length);
 }
 
 function joined(...parts) {

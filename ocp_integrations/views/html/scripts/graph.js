@@ -12,6 +12,7 @@ const EDGE_KINDS = new Map([
   ["retry", "retried"],
 ]);
 const COUNTED_EDGES = ["repair", "retry", "handoff"];
+const CANVAS = { width: 1200, height: 560 };
 const SMALLEST_SCALE = 0.7;
 const CORNER_RADIUS = 9;
 const MOST_PIPS = 6;
@@ -38,14 +39,10 @@ function graphEdge({ kind, source, target, count }, { points, label }) {
   return wire(kind, points, text, svg("title", {}, `${source} → ${target}: ${words}`));
 }
 
-function shortened(text, length) {
-  const characters = [...text];
-  return characters.length > length ? `${characters.slice(0, length - 1).join("")}…` : text;
-}
-
 // One pip an attempt; where they would not fit, one bar split by outcome.
 function pips(attempts, room) {
-  const pip = (status, x, width) => svg("rect", { class: "pip", "data-tone": toneOf(status), x, width, height: 8, rx: 2 });
+  const pip = (status, x, width) =>
+    svg("rect", { class: "pip", "data-tone": toneOf(status), x, width, height: 8, rx: 2 });
   if (attempts.length <= MOST_PIPS) return attempts.map(({ status }, index) => pip(status, index * 10, 8));
   let x = 0;
   return [...Map.groupBy(attempts, ({ status }) => status)].map(([status, alike]) => {
@@ -68,59 +65,107 @@ function graphNode(node, [x, y], [width, height], step, attempts, choose) {
       transform: `translate(${x},${y})`,
       on: { click: () => attempts.length && choose(attempts.at(-1)) },
     },
-    svg("title", {}, joined(node.id, node.gate && "gate", counted(attempts.length, "attempt"), models, price)),
+    svg(
+      "title",
+      {},
+      joined(node.id, node.gate && "gate", counted(attempts.length, "attempt"), models, price),
+    ),
     svg("rect", { class: "box", width, height, rx: 10 }),
-    svg("text", { class: "name", x: 12, y: 22 }, shortened(node.id, 17)),
+    svg("text", { class: "name", x: 12, y: 22 }, stepName(node.id, 17)),
     svg("text", { x: 12, y: 39 }, shortened(detail, 21)),
     svg("g", { transform: `translate(12,${height - 19})` }, pips(attempts, 50)),
-    svg("text", { class: step && usdOf(step.cost) != null ? "price" : "", x: width - 12, y: height - 11, "text-anchor": "end" }, price),
+    svg(
+      "text",
+      {
+        class: step && usdOf(step.cost) != null ? "price" : "",
+        x: width - 12,
+        y: height - 11,
+        "text-anchor": "end",
+      },
+      price,
+    ),
   );
 }
 
 function graphLegend(graph) {
   const kinds = new Set(graph.edges.map(({ kind }) => kind));
   const sample = (shape, words) => html("span", {}, svg("svg", { width: 28, height: 14 }, shape), words);
-  const gate = svg("g", { class: "node gate" }, svg("rect", { class: "box", x: 5, y: 1, width: 22, height: 12, rx: 4 }));
+  const gate = svg(
+    "g",
+    { class: "node gate" },
+    svg("rect", { class: "box", x: 5, y: 1, width: 22, height: 12, rx: 4 }),
+  );
   const wires = [...EDGE_KINDS].filter(([kind]) => kinds.has(kind));
   return html(
     "div",
     { class: "legend" },
-    wires.map(([kind, words]) => sample(wire(kind, [[0, 7], [28, 7]]), words)),
+    wires.map(([kind, words]) =>
+      sample(
+        wire(kind, [
+          [0, 7],
+          [28, 7],
+        ]),
+        words,
+      ),
+    ),
     graph.nodes.some((node) => node.gate) && sample(gate, "gate"),
   );
 }
 
-function graphCard({ graph, steps, attempts }, selection) {
+function graphDrawing({ graph, steps, attempts }, selection) {
   const { layout } = graph;
   const attemptsAt = Map.groupBy(attempts, ({ node }) => node);
   const stepAt = new Map(steps.map((step) => [step.node, step]));
   const nodes = graph.nodes.map((node, index) =>
-    graphNode(node, layout.nodes[index], layout.nodeSize, stepAt.get(node.id), attemptsAt.get(node.id) ?? [], selection.choose),
+    graphNode(
+      node,
+      layout.nodes[index],
+      layout.nodeSize,
+      stepAt.get(node.id),
+      attemptsAt.get(node.id) ?? [],
+      selection.choose,
+    ),
   );
-  selection.watch((attempt) => nodes.forEach((node, index) => node.classList.toggle("lit", graph.nodes[index].id === attempt.node)));
-  const [width, height] = layout.size;
-  const drawing = svg(
-    "svg",
-    {
-      class: "graph",
-      role: "img",
-      "aria-label": graph.edges.map(({ source, kind, target }) => `${source} ${EDGE_KINDS.get(kind)} ${target}`).join("; ") || "Steps",
-      viewBox: `0 0 ${width} ${height}`,
-      style: { width: `clamp(${width * SMALLEST_SCALE}px, 100%, ${width}px)` },
-    },
-    graph.edges.map((edge, index) => graphEdge(edge, layout.edges[index])),
-    nodes,
+  selection.watch(({ node }) =>
+    nodes.forEach((box, index) => box.classList.toggle("lit", graph.nodes[index].id === node)),
   );
-  const { nodesLeftOut, edgesLeftOut } = graph;
-  return card(
-    "graph",
-    "Graph",
-    graphLegend(graph),
-    html("div", { class: "canvas scroll", tabindex: 0, role: "group", "aria-label": "Graph" }, drawing),
-    nodesLeftOut + edgesLeftOut > 0 &&
-      note(
-        `Too large to draw whole: ${counted(nodesLeftOut, "step")} and ${counted(edgesLeftOut, "connection")} are left out. `,
-        "The costliest steps are drawn; the timeline and the tables have them all.",
-      ),
+  const edges = graph.edges.map((edge, index) => graphEdge(edge, layout.edges[index]));
+  const inWords = graph.edges.map(
+    ({ source, kind, target }) => `${source} ${EDGE_KINDS.get(kind)} ${target}`,
   );
+  const attributes = { class: "graph", role: "img", "aria-label": inWords.join("; ") || "Steps" };
+  return svg("svg", { ...attributes, viewBox: `0 0 ${layout.size.join(" ")}` }, edges, nodes);
+}
+
+// A drawing shrinks to fit while it can still be read. Past that it scrolls, starting at its first step.
+function graphCanvas(drawing, { size: [width, height], nodes: [first] }) {
+  const canvas = html(
+    "div",
+    { class: "canvas scroll", tabindex: 0, role: "group", "aria-label": "Graph" },
+    drawing,
+  );
+  const fitted = width * Math.max(SMALLEST_SCALE, Math.min(1, CANVAS.height / height));
+  const zoomTo = (factor) => {
+    drawing.style.width = `calc(clamp(${width * SMALLEST_SCALE}px, 100%, ${fitted}px) * ${factor})`;
+    requestAnimationFrame(() => {
+      const scale = drawing.clientWidth / width;
+      canvas.scrollTo(first[0] * scale - canvas.clientWidth / 2, first[1] * scale - canvas.clientHeight / 2);
+    });
+  };
+  canvas.style.maxHeight = `${CANVAS.height}px`;
+  zoomTo(1);
+  const isLarge = width > CANVAS.width || height > CANVAS.height;
+  return { canvas, zoom: isLarge ? zoomSlider(-3, 1, zoomTo) : "" };
+}
+
+function graphCard(details, selection) {
+  const { layout, nodesLeftOut, edgesLeftOut } = details.graph;
+  const { canvas, zoom } = graphCanvas(graphDrawing(details, selection), layout);
+  const key = graphLegend(details.graph);
+  key.append(zoom);
+  const omission = note(
+    `Too large to draw whole: ${counted(nodesLeftOut, "step")} and ${counted(edgesLeftOut, "connection")} are left out. `,
+    "The costliest and the best connected steps are drawn; the timeline and the tables have them all.",
+  );
+  return card("graph", "Graph", key, canvas, nodesLeftOut + edgesLeftOut > 0 && omission);
 }

@@ -21,9 +21,14 @@ function causeText({ cause }) {
 }
 
 function attemptFacts(attempt) {
-  const tokens = attempt.streams?.map((count, stream) => [STREAMS[stream][0], count == null ? UNKNOWN : whole(count)]);
   return [
-    html("div", { class: "title" }, html("h3", {}, attempt.id), pill(attempt.status), attempt.isRework && note("counts as rework")),
+    html(
+      "div",
+      { class: "title" },
+      html("h3", {}, attempt.id),
+      pill(attempt.status),
+      attempt.isRework && note("counts as rework"),
+    ),
     facts([
       ["Why it ran", causeText(attempt)],
       ["Round", attempt.round && whole(attempt.round)],
@@ -31,7 +36,7 @@ function attemptFacts(attempt) {
       ["Reason", attempt.reason],
       ["Model", joined(attempt.model, attempt.effort)],
       ["Duration", duration(attempt.seconds)],
-      ...(tokens ?? []),
+      ...streamFacts(attempt),
       ["Cost", money(attempt.cost)],
     ]),
   ];

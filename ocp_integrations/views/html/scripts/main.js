@@ -22,7 +22,9 @@ let placeInList = null;
 // A batch is gzipped lines of JSON, one a run, and is unpacked only when one of its runs is opened.
 async function detailsOf({ batch, offset }) {
   const packed = Uint8Array.from(atob(page.batches[batch]), (byte) => byte.charCodeAt(0));
-  const unpacked = await new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"))).arrayBuffer();
+  const unpacked = await new Response(
+    new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip")),
+  ).arrayBuffer();
   const lines = new TextDecoder().decode(unpacked.slice(offset));
   return JSON.parse(lines.slice(0, lines.indexOf("\n")));
 }

@@ -5,7 +5,11 @@ function spendColumns() {
 }
 
 function streamsBar({ streams, tokens }, most) {
-  const parts = streams?.map((count, index) => [count, STREAMS[index][1], `${STREAMS[index][0]} ${whole(count)}`]);
+  const parts = streams?.map((count, index) => [
+    count,
+    STREAMS[index][1],
+    `${STREAMS[index][0]} ${whole(count)}`,
+  ]);
   return stack(parts ?? [], tokens / most);
 }
 
@@ -17,20 +21,27 @@ function costBar({ cost, rework }, most) {
   return stack(parts, usdOf(cost) / most);
 }
 
-function stepsCard(steps) {
+function stepsCard({ steps, total }) {
   const mostTokens = largest(steps.map((step) => step.tokens));
   const mostUsd = largest(steps.map((step) => usdOf(step.cost)));
   const [tokens, cost] = spendColumns();
   const columns = [
     textColumn("Step", (step) => step.node),
-    numberColumn("Attempts", (step) => step.attempts, (step) => whole(step.attempts)),
+    numberColumn(
+      "Attempts",
+      (step) => step.attempts,
+      (step) => whole(step.attempts),
+    ),
     cost,
-    { name: "With its rework", class: "wide", cell: (step) => costBar(step, mostUsd) },
+    { name: "Rework and the rest", class: "wide", cell: (step) => costBar(step, mostUsd) },
     tokens,
     { name: "By token stream", class: "wide", cell: (step) => streamsBar(step, mostTokens) },
   ];
   const table = new Table(columns, steps, { pageSize: 15, sortBy: "Cost" });
-  return card("steps", "Cost by step", legend([["Rework", "warn"], ...STREAMS]), table.element);
+  const inAll =
+    total.streams &&
+    html("div", { class: "totals" }, html("h3", {}, "Tokens in all"), facts(streamFacts(total)));
+  return card("steps", "Cost by step", legend([["Rework", "warn"], ...STREAMS]), table.element, inAll);
 }
 
 function attemptsCard(attempts, selection) {
@@ -40,18 +51,27 @@ function attemptsCard(attempts, selection) {
     document.querySelector(".timeline")?.focus({ preventScroll: true });
   };
   const columns = [
-    { name: "Attempt", value: (each) => each.id, cell: (each) => button(clipped(each.id), () => show(each), { class: "plain" }) },
+    {
+      name: "Attempt",
+      value: (each) => each.id,
+      cell: (each) => button(clipped(each.id), () => show(each), { class: "plain" }),
+    },
     { name: "Outcome", value: (each) => labelOf(each.status), cell: (each) => pill(each.status) },
     textColumn("Why it ran", causeText),
     textColumn("Model", (each) => each.model),
-    numberColumn("Duration", (each) => each.seconds, (each) => duration(each.seconds)),
+    numberColumn(
+      "Duration",
+      (each) => each.seconds,
+      (each) => duration(each.seconds),
+    ),
     ...spendColumns(),
   ];
   return card("attempts", "Attempts", null, new Table(columns, attempts, { pageSize: 25 }).element);
 }
 
 function signalsCard({ signals, rule }) {
-  const value = (signal) => (typeof signal.value === "number" ? precise(signal.value) : signal.value?.toString());
+  const value = (signal) =>
+    typeof signal.value === "number" ? precise(signal.value) : signal.value?.toString();
   const columns = [
     textColumn("Name", (signal) => signal.name),
     textColumn("Kind", (signal) => signal.kind),
@@ -64,11 +84,27 @@ function signalsCard({ signals, rule }) {
 }
 
 function runHeading(run, { title, reason, ending, errorType }, pool) {
-  const name = title ?? run.task ?? run.id;
-  const grounds = joined(reason, errorType, ending !== "finished" && ending !== run.outcome && ending, run.tier && `${run.tier} evidence`);
-  const about = joined(name !== run.id && run.id, run.started != null && moment(run.started), pool.workflow, pool.id);
-  const chips = [...run.labels, ...pool.settings].map((label) => html("span", { class: "chip" }, label));
-  return heading(name, [pill(run.outcome), note(grounds)], html("p", { class: "muted" }, about), html("div", { class: "chips" }, chips));
+  const name = title || run.task || pool.workflow || run.id;
+  const grounds = joined(
+    reason,
+    errorType,
+    ending !== "finished" && ending !== run.outcome && ending,
+    run.tier && `${run.tier} evidence`,
+  );
+  const about = joined(
+    name !== run.id && run.id,
+    run.started != null && moment(run.started),
+    name !== pool.workflow && pool.workflow,
+    pool.id,
+    pool.id && pool.name !== pool.workflow && pool.name,
+  );
+  const chips = run.labels.map((label) => html("span", { class: "chip" }, label));
+  return heading(
+    name,
+    [pill(run.outcome), note(grounds)],
+    html("p", { class: "muted" }, about),
+    chips.length > 0 && html("div", { class: "chips" }, chips),
+  );
 }
 
 function runTiles(run, { total, waited }) {
@@ -95,7 +131,11 @@ function runView(run, details, page) {
     runTiles(run, details),
     caveats(details.total),
     details.graph.nodes.length > 0 && graphCard(details, selection),
-    attempts.length > 0 && [timelineCard(attempts, selection), stepsCard(steps), attemptsCard(attempts, selection)],
+    attempts.length > 0 && [
+      timelineCard(attempts, selection),
+      stepsCard(details),
+      attemptsCard(attempts, selection),
+    ],
     signals.length > 0 && signalsCard(details),
   );
 }

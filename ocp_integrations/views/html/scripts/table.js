@@ -18,7 +18,9 @@ class Table {
   }
 
   header(column) {
-    const content = column.value ? button(column.name, () => this.sortOn(column), { class: "plain" }) : column.name;
+    const content = column.value
+      ? button(column.name, () => this.sortOn(column), { class: "plain" })
+      : column.name;
     return html("th", { scope: "col", class: column.class }, content);
   }
 
@@ -59,7 +61,11 @@ class Table {
   draw() {
     const first = this.page * this.pageSize;
     const rows = this.rows.slice(first, first + this.pageSize);
-    const nothing = html("tr", {}, html("td", { class: "empty", colspan: this.columns.length }, "Nothing matches."));
+    const nothing = html(
+      "tr",
+      {},
+      html("td", { class: "empty", colspan: this.columns.length }, "Nothing matches."),
+    );
     this.body.replaceChildren(...(rows.length ? rows.map((row) => this.line(row)) : [nothing]));
     this.position.textContent = `${whole(first + 1)}–${whole(first + rows.length)} of ${whole(this.rows.length)}`;
     this.pager.hidden = this.rows.length <= this.pageSize;
@@ -80,7 +86,11 @@ function numberColumn(name, value, cell) {
 }
 
 function moneyColumn(name, price) {
-  return numberColumn(name, (row) => usdOf(price(row)), (row) => money(price(row)));
+  return numberColumn(
+    name,
+    (row) => usdOf(price(row)),
+    (row) => money(price(row)),
+  );
 }
 
 function reworkColumn() {

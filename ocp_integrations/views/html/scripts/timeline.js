@@ -7,7 +7,8 @@ const CLOCK_STEPS = [15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43
 function timeTicks(seconds, count) {
   const least = seconds / count;
   const step = (least > 10 && CLOCK_STEPS.find((each) => each >= least)) || roundStep(least);
-  const tick = (at) => html("span", { class: "tick", style: { left: `${(at / seconds) * 100}%` } }, at ? duration(at) : "0");
+  const tick = (at) =>
+    html("span", { class: "tick", style: { left: `${(at / seconds) * 100}%` } }, at ? duration(at) : "0");
   return multiples(step, seconds - least / 2).map(tick);
 }
 
@@ -45,7 +46,7 @@ function lane(node, attempts, seconds, choose) {
     timelineBar(attempt, seconds, rows[index] * pitch, Math.max(1, pitch * 0.9), choose),
   );
   const track = html("div", { class: "track", style: { height: `${count * pitch}px` } }, bars);
-  const name = html("div", { class: "lane-name", "aria-hidden": true }, clipped(node));
+  const name = html("div", { class: "lane-name", "aria-hidden": true, title: node }, stepName(node, 24));
   return html("div", { class: "lane", role: "group", "aria-label": node }, name, track);
 }
 
@@ -64,11 +65,25 @@ function stepThrough(attempts, selection) {
 function timeline(attempts, selection) {
   const seconds = largest(attempts.map(({ start, end }) => end ?? start * 1.1)) || 0.001;
   const ticks = html("div", { class: "track" }, timeTicks(seconds, 10));
-  const axis = html("div", { class: "lane axis", "aria-hidden": true }, html("div", { class: "lane-name" }), ticks);
+  const axis = html(
+    "div",
+    { class: "lane axis", "aria-hidden": true },
+    html("div", { class: "lane-name" }),
+    ticks,
+  );
   const byNode = [...Map.groupBy(attempts, ({ node }) => node)];
-  const lanes = html("div", { class: "lanes" }, axis, byNode.map(([node, own]) => lane(node, own, seconds, selection.choose)));
+  const lanes = html(
+    "div",
+    { class: "lanes" },
+    axis,
+    byNode.map(([node, own]) => lane(node, own, seconds, selection.choose)),
+  );
   const on = { keydown: stepThrough(attempts, selection) };
-  const box = html("div", { class: "timeline scroll", role: "listbox", tabindex: 0, "aria-label": "Attempts in time order", on }, lanes);
+  const box = html(
+    "div",
+    { class: "timeline scroll", role: "listbox", tabindex: 0, "aria-label": "Attempts in time order", on },
+    lanes,
+  );
   const chosenBar = () => box.querySelector("[aria-selected]");
   const reveal = () => chosenBar()?.scrollIntoView({ block: "nearest", inline: "nearest" });
 
@@ -78,12 +93,11 @@ function timeline(attempts, selection) {
     box.setAttribute("aria-activedescendant", chosenBar()?.id ?? "");
     reveal();
   });
-  const input = ({ target }) => {
-    lanes.style.width = `${100 * 2 ** target.value}%`;
-    ticks.replaceChildren(...timeTicks(seconds, 10 * 2 ** target.value));
+  const zoom = zoomSlider(0, 7, (factor) => {
+    lanes.style.width = `${100 * factor}%`;
+    ticks.replaceChildren(...timeTicks(seconds, 10 * factor));
     reveal();
-  };
-  const zoom = html("label", { class: "controls" }, "Zoom", html("input", { type: "range", max: 6, value: 0, on: { input } }));
+  });
   return { box, zoom };
 }
 
@@ -91,14 +105,17 @@ function timelineCard(attempts, selection) {
   const timed = attempts.filter(({ start }) => start != null).sort((a, b) => a.start - b.start);
   const untimed = attempts.length - timed.length;
   const { box, zoom } = timed.length ? timeline(timed, selection) : {};
-  const key = legend([...new Set(timed.map(({ status }) => status))].map((status) => [labelOf(status), toneOf(status)]));
+  const key = outcomeLegend(timed.map(({ status }) => status));
   key.append(zoom ?? "");
   return card(
     "timeline",
     "Timeline",
     key,
     box,
-    untimed > 0 && note(`Left out, with no start time on record: ${counted(untimed, "attempt")}. The table of attempts has them all.`),
+    untimed > 0 &&
+      note(
+        `Left out, with no start time on record: ${counted(untimed, "attempt")}. The table of attempts has them all.`,
+      ),
     inspector(selection),
   );
 }

@@ -43,6 +43,13 @@ function button(content, click, attributes = {}) {
   return html("button", { type: "button", on: { click }, ...attributes }, content);
 }
 
+// Calls `zoomTo` with a factor between 2 ** least and 2 ** most.
+function zoomSlider(least, most, zoomTo) {
+  const on = { input: ({ target }) => zoomTo(2 ** target.value) };
+  const slider = html("input", { type: "range", min: least, max: most, step: 0.5, value: 0, on });
+  return html("label", { class: "controls" }, "Zoom", slider);
+}
+
 function card(id, title, aside, ...content) {
   const header = html("header", {}, html("h2", { id: `${id}-title` }, title), aside);
   return html("section", { id, class: "card", "aria-labelledby": `${id}-title` }, header, content);
@@ -78,18 +85,32 @@ function legend(entries) {
 // What must be said wherever these figures are shown.
 function caveats({ gaps, cost }) {
   const sentences = [
-    gaps.length > 0 && `Totals leave out ${gaps.join("; ")}. ≥ marks a lower bound, and ≈ a share of the known cost.`,
+    gaps.length > 0 &&
+      `Totals leave out ${gaps.join("; ")}. ≥ marks a lower bound, and ≈ a share of the known cost.`,
     isAllocated(cost) && "~ marks a cost of which some was allocated from a coarser total, not measured.",
   ].filter(Boolean);
   return sentences.length > 0 && html("p", { class: "notice card" }, sentences.join(" "));
 }
 
+function streamFacts({ streams, unmetered }) {
+  const text = (count) => (count == null ? UNKNOWN : (unmetered ? "≥ " : "") + whole(count));
+  return streams?.map((count, index) => [STREAMS[index][0], text(count)]) ?? [];
+}
+
 function spendTiles(totals) {
   const { cost, rework, reworkShare, tokens } = totals;
   return [
-    ["Total cost", money(cost), tokens != null && `${tokensText(totals)} tokens`],
-    ["Spent on rework", usdOf(rework) == null && isPartial(cost) ? UNKNOWN : money(rework), reworkShare != null && `${reworkText(totals)} of the cost`],
+    ["Total cost", money(cost), tokens == null ? "no usage on record" : `${tokensText(totals)} tokens`],
+    [
+      "Spent on rework",
+      usdOf(rework) == null && isPartial(cost) ? UNKNOWN : money(rework),
+      reworkShare != null && `${reworkText(totals)} of the cost`,
+    ],
   ];
+}
+
+function outcomeLegend(outcomes) {
+  return legend([...new Set(outcomes)].map((outcome) => [labelOf(outcome), toneOf(outcome)]));
 }
 
 // One bar of parts, each [size, tone, description], that fills `share` of its cell.
@@ -105,6 +126,10 @@ function stack(parts, share = 1) {
 
 // `counts` is a list of [outcome, how many].
 function outcomeStrip(counts) {
-  const parts = counts.map(([outcome, count]) => [count, toneOf(outcome), `${whole(count)} ${labelOf(outcome)}`]);
+  const parts = counts.map(([outcome, count]) => [
+    count,
+    toneOf(outcome),
+    `${whole(count)} ${labelOf(outcome)}`,
+  ]);
   return html("div", { class: "strip" }, stack(parts));
 }
