@@ -67,7 +67,8 @@ class GraphCall(Scope):
         self.tasks: dict[str, Task] = {}  # the latest try of each
         self.handoffs: dict[str, Step] = {}  # by the node that takes over
         self._session = None if thread_id is None else str(thread_id)
-        self._replays_through = began.replays_through
+        self._replayed_waves = began.replayed_waves
+        self._first_wave: int | None = None
         self._ending: Ending | None = None
         self._holds: list[None] = []
         self._is_top_level = is_top_level(outer)
@@ -75,7 +76,7 @@ class GraphCall(Scope):
         self.tree.add(key, self)
         for _ in range(began.edits):
             self.call.directed("update_state")
-        if began.replays_through is not None:
+        if began.replayed_waves:
             self.call.directed("time_travel")
         if self._is_top_level:
             self.call.run.hold()
@@ -110,19 +111,28 @@ class GraphCall(Scope):
             return True
         return any(task.ending == "paused" for task in tuple(self.tasks.values()))
 
-    def chain_started(self, key: int, name: str, tags: list[str], metadata: dict[str, Any]) -> None:
+    def task_started(self, key: int, name: str, metadata: dict[str, Any]) -> None:
         namespace = metadata.get(NAMESPACE)
-        if name == START or namespace is None:
+        if namespace is None or (name == START and name not in self.shape.nodes):
             self.tree.add(key, self)
             return
-        wave, through = metadata["langgraph_step"], self._replays_through
+        wave = metadata["langgraph_step"]
+        if self._first_wave is None:
+            self._first_wave = wave
         if "node_error_handler" in metadata["langgraph_path"]:
             failed_id = namespace.rpartition("|")[0].rpartition(":")[2]
             if failed := self.tasks.get(failed_id):
                 failed.timed_out()
         handed_from = self.handoffs.pop(name, None) if self.handoffs else None
         Task(
-            key, self, self.call, name, namespace, wave, handed_from, through is not None and wave <= through
+            key,
+            self,
+            self.call,
+            name,
+            namespace,
+            wave,
+            handed_from,
+            wave < self._first_wave + self._replayed_waves,
         )
 
     def end(self, outputs: Any, error: BaseException | None) -> None:
@@ -141,7 +151,8 @@ class GraphCall(Scope):
     def close(self, error: BaseException | None) -> None:
         if self._ending is not None:
             return
-        ending, failure = "canceled", error
+        ending: Ending = "canceled"
+        failure = error
         try:
             ending, failure = self._stop(error)
         finally:
@@ -176,7 +187,10 @@ class GraphCall(Scope):
         elif isinstance(error, GeneratorExit) and status == "done":
             ending, failure = "finished", None
         if ending == "paused" and self.invocation and status in _BREAKPOINTS:
-            for node in self.invocation.waiting_nodes():
+            waiting = self.invocation.waiting_nodes()
+            if not waiting:  # a breakpoint after the last node
+                return "finished", None
+            for node in waiting:
                 if node in self.shape.nodes:
                     self.call.blocked(node)
         if ending != "finished":

@@ -8,7 +8,6 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.tracers.context import register_configure_hook
 
 from ocp_integrations._trouble import warn_once
-from ocp_integrations.cost.langchain import requested
 from ocp_integrations.langgraph import internals, off_loop, origin
 from ocp_integrations.langgraph.graph_call import GraphCall, is_top_level, needs_settling, settle
 from ocp_integrations.langgraph.internals import Invocation
@@ -20,6 +19,8 @@ from ocp_integrations.recording import context
 from ocp_integrations.recording.context import Place
 from ocp_integrations.recording.guard import guarded
 from ocp_integrations.recording.recorder import RunRecorder
+
+_UNNAMED = "RunnableCallable"  # what a lambda is called in sync runs; async runs give it no name
 
 
 class Hooks(BaseCallbackHandler):
@@ -49,21 +50,21 @@ class Hooks(BaseCallbackHandler):
         key = run_id.int
         if key in scopes:
             return
-        name, tags, metadata = name or "chain", tags or [], metadata or {}
+        name, tags, metadata = name or _UNNAMED, tags or [], metadata or {}
         parent = scopes.get(parent_run_id.int) if parent_run_id else None
         if type(parent) is GraphCall and parent_run_id and parent.key == parent_run_id.int:
-            parent.chain_started(key, name, tags, metadata)
+            parent.task_started(key, name, metadata)
         elif invocation := internals.starting_graph():
             self._graph_started(key, parent or ambient_scope(), invocation)
         elif parent and parent_run_id and any(tag.startswith("graph:step:") for tag in tags):
-            self._unfound_graph(parent_run_id.int, parent, metadata).chain_started(key, name, tags, metadata)
+            self._unfound_graph(parent_run_id.int, parent, metadata).task_started(key, name, metadata)
         elif outer := parent or ambient_scope():
             outer.chain_started(key, name, tags, metadata)
         else:
             self._top_level(run_id, name)
 
     @guarded
-    def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
+    def on_chain_end(self, outputs: Any, /, *, run_id: UUID, **kwargs: Any) -> None:
         scope = scopes.get(key := run_id.int)
         if scope is not None and scope.key == key:
             scope.end(outputs, None)
@@ -79,6 +80,7 @@ class Hooks(BaseCallbackHandler):
         self,
         serialized: Any,
         messages: Any,
+        /,
         *,
         run_id: UUID,
         parent_run_id: UUID | None = None,
@@ -87,7 +89,7 @@ class Hooks(BaseCallbackHandler):
         **kwargs: Any,
     ) -> None:
         if outer := self._outer(run_id, parent_run_id, "model"):
-            ModelCall(run_id.int, outer, requested(metadata, invocation_params))
+            ModelCall(run_id.int, outer, metadata, invocation_params)
 
     @guarded
     def on_tool_start(
@@ -154,7 +156,7 @@ class Hooks(BaseCallbackHandler):
                 "A graph could not be read from this LangGraph release, so its shape is inferred from what "
                 "ran. Pass OCPCallbackHandler(graph=...), and update ocp-integrations.",
             )
-            shape = Shape(undeclared("LangGraph"))
+            shape = Shape(undeclared("LangGraph"), {}, {})
         else:
             shape = shape_of(self._graph)
         return GraphCall(key, outer, [], shape, None, metadata.get("thread_id"))
@@ -208,7 +210,7 @@ class _FollowerInsideNodes:
 @guarded
 def _locate() -> Place | None:
     scope = ambient_scope()
-    return scope and scope.place
+    return scope.place if scope else None
 
 
 @cache

@@ -16,7 +16,7 @@ _STREAMS = ("stream", "astream")
 _STREAM_MODULE = "langgraph.pregel.main"
 _FRAMES_TO_A_CALLBACK = 10
 _FRAMES_TO_A_SAVER = 24
-_TO_NODE = "branch:to:"
+_TO_NODE = ("branch:to:", "join:")
 _SENDS = "__pregel_tasks"
 
 
@@ -127,7 +127,7 @@ def _is_stream(frame: FrameType) -> bool:
 
 def _targets(writes: Any) -> list[str]:
     return [
-        value.node if channel == _SENDS else channel.removeprefix(_TO_NODE)
+        value.node if channel == _SENDS else channel.rpartition(":")[2]
         for channel, value in writes
         if channel == _SENDS or channel.startswith(_TO_NODE)
     ]

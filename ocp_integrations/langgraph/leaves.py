@@ -7,8 +7,9 @@ from langchain_core.messages import ToolMessage
 from langgraph.errors import GraphBubbleUp, ParentCommand
 
 from ocp_integrations.cost.errors import reply_of_error
-from ocp_integrations.cost.langchain import reply_of
-from ocp_integrations.cost.tokens import Requested
+from ocp_integrations.cost.langchain import asked_tier, reply_of, requested
+from ocp_integrations.cost.tokens import REPLAYED, Reply
+from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.langgraph.off_loop import release_soon
 from ocp_integrations.langgraph.scopes import Scope, Tree, stop_of
 from ocp_integrations.langgraph.shape import undeclared
@@ -53,17 +54,23 @@ class _Leaf(Scope):
 
 
 class ModelCall(_Leaf):
-    __slots__ = ("_provider", "_request")
+    __slots__ = ("_provider", "_request", "_tier")
 
-    def __init__(self, key: int, outer: Scope, asked: Requested) -> None:
+    def __init__(self, key: int, outer: Scope, metadata: Json | None, invocation_params: Json | None) -> None:
         super().__init__(key, outer)
-        self._provider = asked.provider
-        self._request = Request(
-            self.place.run, self.place.step_key, asked.model, asked.provider, asked.effort
-        )
+        model, self._provider, effort = requested(metadata, invocation_params)
+        self._tier = asked_tier(invocation_params)
+        self._request = Request(self.place.run, self.place.step_key, model, self._provider, effort)
 
     def _report(self, outputs: Any, error: BaseException | None) -> None:
-        self._request.end(reply_of(outputs, self._provider) if error is None else reply_of_error(error))
+        reply = reply_of(outputs, self._provider, self._tier) if error is None else reply_of_error(error)
+        self._request.end(REPLAYED if reply.tokens and self._passes_on(reply) else reply)
+
+    def _passes_on(self, reply: Reply) -> bool:
+        """A gateway or a router model returns the reply of a model that it called, usage and all."""
+        own = self._request.key, self._provider
+        key, provider = self.tree.replies.setdefault((self.place, reply.response_id, reply.tokens), own)
+        return key > own[0] and provider != own[1]
 
 
 class ToolCall(_Leaf):

@@ -6,11 +6,12 @@ It reads instance dictionaries, so that none of the user's properties or factori
 
 import sys
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from dis import get_instructions
 from functools import lru_cache, partial
 from itertools import islice
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import ref
 
 from langchain_core.language_models import BaseLanguageModel
 from langchain_core.output_parsers import BaseOutputParser
@@ -28,24 +29,40 @@ _MOST_ITEMS = 64  # of one container; more than that is data
 _LIBRARIES = sys.stdlib_module_names | frozenset(
     "anthropic httpx langchain langchain_core langgraph langsmith ocp_integrations openai pydantic".split()
 )
+_HOLDERS = ("types", "langchain.")  # of the libraries' objects, namespaces and middleware hold models
 
 Names = frozenset[str]
 _NO_NAMES: Names = frozenset()
+_Read = Callable[[Any, Any], Any]
+
+
+class Variable(NamedTuple):
+    """Where a model was found. Users compare models by assigning another one and running the graph again."""
+
+    owner: ref[Any]
+    read: _Read
+    slot: int | str
+    value: ref[Any]
+
+    def has_changed(self) -> bool:
+        owner = self.owner()
+        return owner is not None and self.read(owner, self.slot) is not self.value()
 
 
 class Search:
     """Make one for each graph: it remembers the models that the graph's nodes share."""
 
     def __init__(self) -> None:
+        self.variables: list[Variable] = []
         self._declared: dict[int, Model] = {}
         self._models: set[Model] = set()
         self._graphs: list[Any] = []
         self._tools: list[BaseTool] = []
         self._seen: set[tuple[int, Names]] = set()
 
-    def within(self, runnable: object) -> tuple[tuple[Model, ...], list[Any]]:
+    def within(self, *runnables: object) -> tuple[tuple[Model, ...], list[Any]]:
         self._models, self._graphs, self._tools, self._seen = set(), [], [], set()
-        self._visit(runnable, _NO_NAMES)
+        self._each(runnables, _NO_NAMES)
         # A node that has a model only describes its tools to it. One without a model runs them.
         if not self._models:
             for tool in self._tools:
@@ -65,6 +82,15 @@ class Search:
 
     def _each(self, values: Iterable[object], names: Names) -> None:
         for value in tuple(values):
+            self._visit(value, names)
+
+    def _variable(self, owner: Any, read: _Read, slot: Any, names: Names) -> None:
+        value = read(owner, slot)
+        kind: type = type(value)
+        visit = _visitor(kind)
+        if visit in _RUNNABLES and type(owner).__weakrefoffset__ and kind.__weakrefoffset__:
+            self.variables.append(Variable(ref(owner), read, slot, ref(value)))
+        if visit is not None:
             self._visit(value, names)
 
     def _model(self, model: Any, names: Names) -> None:
@@ -107,16 +133,13 @@ class Search:
 
     def _function(self, function: FunctionType, _: Names) -> None:
         names, global_names = _names_in(function.__code__)
-        for cell in function.__closure__ or ():
-            with suppress(ValueError):  # not assigned yet
-                self._visit(cell.cell_contents, names)
+        for index in range(len(function.__closure__ or ())):
+            self._variable(function, _cell, index, names)
         if function.__defaults__ or function.__kwdefaults__:
             self._each((*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()), names)
-        scope = function.__globals__
-        if not _is_library(scope.get("__name__")):
+        if global_names and not _is_library(function.__globals__.get("__name__")):
             for name in global_names:
-                if name in scope:
-                    self._visit(scope[name], names)
+                self._variable(function, _global, name, names)
 
     def _method(self, method: Any, _: Names) -> None:
         self._call(method.__func__, (method.__self__,))
@@ -137,23 +160,26 @@ class Search:
         self._each(named or islice(dict.values(items), _MOST_ITEMS), names)
 
     def _module(self, module: Any, names: Names) -> None:
-        scope = vars(module)
-        if not _is_library(scope.get("__name__")):
-            self._each((scope[name] for name in sorted(names) if name in scope), names)
+        if not _is_library(_attribute(module, "__name__")):
+            for name in sorted(names):
+                self._variable(module, _attribute, name, names)
 
     def _instance(self, instance: Any, names: Names) -> None:
         is_class = isinstance(instance, type)
         owner = instance if is_class else type(instance)
-        if _is_library(owner.__module__) and owner.__module__ != "types":
+        if _is_library(owner.__module__) and not owner.__module__.startswith(_HOLDERS):
             return
         own = {} if is_class or not owner.__dictoffset__ else object.__getattribute__(instance, "__dict__")
-        scopes = (own, *map(vars, owner.__mro__[:-1]))
-        for name in sorted(names | {"__call__"}):
-            value = next((scope[name] for scope in scopes if name in scope), None)
-            if type(value) is FunctionType and name not in own:
-                self._call(value, (instance,))
-            else:
-                self._visit(value, names)
+        for name in sorted(names.intersection(own)):
+            self._variable(instance, _attribute, name, names)
+        left = (names | {"__call__"}).difference(own)
+        for scope in map(vars, owner.__mro__[:-1]):
+            for name in sorted(found := left.intersection(scope)):
+                if type(value := scope[name]) is FunctionType:
+                    self._call(value, (instance,))
+                else:
+                    self._visit(value, names)
+            left -= found
 
 
 _Visitor = Callable[[Search, Any, Names], None]
@@ -171,6 +197,22 @@ _VISITORS: tuple[tuple[Any, _Visitor | None], ...] = (
     (dict, Search._mapping),
     (ModuleType, Search._module),
 )
+_RUNNABLES = {Search._model, Search._binding, Search._configurable, Search._graph, Search._runnable}
+
+
+def _cell(function: Any, index: int) -> Any:
+    try:
+        return function.__closure__[index].cell_contents
+    except ValueError:  # not assigned yet
+        return None
+
+
+def _global(function: FunctionType, name: str) -> Any:
+    return function.__globals__.get(name)
+
+
+def _attribute(instance: object, name: str) -> Any:
+    return object.__getattribute__(instance, "__dict__").get(name)
 
 
 @lru_cache(maxsize=1024)
@@ -182,15 +224,15 @@ def _visitor(kind: type) -> _Visitor | None:
 
 @lru_cache(maxsize=1024)
 def _names_in(code: CodeType) -> tuple[Names, tuple[str, ...]]:
-    """All the names and strings in a function and in those it defines, and the names alone, in order."""
-    names = dict.fromkeys(code.co_names)
-    words = {constant for constant in code.co_consts if isinstance(constant, str)}
+    """All the names and strings in a function and in those it defines, and the globals among them."""
+    loaded = {each.argval: None for each in get_instructions(code) if each.opname == "LOAD_GLOBAL"}
+    words = {*code.co_names, *(constant for constant in code.co_consts if isinstance(constant, str))}
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            inner_words, inner_names = _names_in(constant)
+            inner_words, inner_loaded = _names_in(constant)
             words |= inner_words
-            names.update(dict.fromkeys(inner_names))
-    return frozenset(words.union(names)), tuple(names)
+            loaded.update(dict.fromkeys(inner_loaded))
+    return frozenset(words), tuple(loaded)
 
 
 def _is_library(module: str | None) -> bool:

@@ -13,7 +13,7 @@ _deferred: dict[int, Callable[[], Awaitable[None]]] = {}
 
 
 class Awaiter(BaseCallbackHandler):
-    """Our hooks are inline and cannot wait. LangChain awaits this handler after them, on a graph's own run."""
+    """Our hooks are inline and cannot wait. LangChain awaits this handler after them."""
 
     async def on_chain_start(self, *args: Any, run_id: UUID, **kwargs: Any) -> None:
         if work := _deferred.pop(run_id.int, None):

@@ -16,12 +16,12 @@ _MOST_EDITS = 100
 class Origin(NamedTuple):
     run_id: str | None = None
     edits: int = 0  # calls of `update_state` since that run's last checkpoint
-    replays_through: int | None = None  # in time travel, the last step that had run before
+    replayed_waves: int = 0  # in time travel, how many of the steps ahead had run before
 
 
 NEW = Origin()
 
-# Asks for the checkpoint at a config (0) or the thread's newest few, so that one search serves both kinds of saver.
+# One search serves sync and async savers: it yields a config, and how many checkpoints to list (0: get one).
 _Search = Generator[tuple[RunnableConfig, int], list[CheckpointTuple], Origin]
 
 
@@ -88,7 +88,7 @@ def _search(config: RunnableConfig, saved: CheckpointTuple | None) -> _Search:
         newest = yield {"configurable": thread}, edits + 1
         head = next((each for each in newest if not _is_edit(each)), saved)
         if head.checkpoint["id"] != saved.checkpoint["id"]:
-            return Origin(run_id, edits, head.metadata["step"] + edits)
+            return Origin(run_id, edits, max(1, head.metadata["step"] - saved.metadata["step"]))
     return Origin(run_id, edits)
 
 

@@ -1,6 +1,7 @@
 """Which of our records each LangChain run belongs to."""
 
 from collections import deque
+from collections.abc import Hashable
 from typing import Any
 from uuid import UUID
 
@@ -28,6 +29,7 @@ class Tree:
         self.sources = sources  # the recorders whose options `recorder` has
         self.keys: list[int] = []
         self.unfinished: set[int] = set()
+        self.replies: dict[Hashable, tuple[int, str | None]] = {}  # the request and provider that gave each
 
     def add(self, key: int, scope: "Scope") -> None:
         scopes[key] = scope

@@ -1,6 +1,6 @@
 """What a compiled graph declares: its nodes, edges, routers and models."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from enum import Enum
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -9,7 +9,7 @@ from langgraph.constants import END, START
 from langgraph.types import Send
 from langgraph.version import __version__ as langgraph_version
 
-from ocp_integrations.langgraph.models import Search
+from ocp_integrations.langgraph.models import Search, Variable
 from ocp_integrations.mapping.declared import Piece, Route, Router, Workflow
 
 HARNESS = "langgraph"
@@ -27,15 +27,23 @@ _UNDECLARED_COMMAND = Branch(None, {})
 
 
 class Shape:
-    def __init__(self, workflow: Workflow) -> None:
+    def __init__(
+        self,
+        workflow: Workflow,
+        branches: dict[str, list[Branch]],
+        commands: dict[str, Branch],
+        unrouted: Collection[str] = (),
+        variables: Collection[Variable] = (),
+    ) -> None:
         self.workflow = workflow
+        self.variables = variables
         self.nodes = {piece.name for piece in workflow.pieces}
-        self.branches: dict[str, list[Branch]] = {}
-        self.commands: dict[str, Branch] = {}
-        self.unrouted: set[str] = set()  # nodes whose choices say nothing about the work before them
+        self.branches = branches
+        self._commands = commands
+        self.unrouted = unrouted  # nodes whose choices say nothing about the work before them
 
     def command_of(self, node: str) -> Branch:
-        return self.commands.get(node, _UNDECLARED_COMMAND)
+        return self._commands.get(node, _UNDECLARED_COMMAND)
 
     def routes(self, branch: Branch, chosen: Any) -> Iterable[Route]:
         """A router's answer as declared labels and node names. Anything else is the user's data."""
@@ -67,7 +75,7 @@ def shape_of(graph: Any, around: tuple[Any, ...] = ()) -> Shape:
     """`around` holds the graphs being read, since a node may name the graph that it is in."""
     identity = _identity(graph)
     shape = _shapes.get(identity)
-    if shape is None:
+    if shape is None or any(map(Variable.has_changed, shape.variables)):
         shape = _shapes[identity] = _read(graph, (*around, identity))
     return shape
 
@@ -81,42 +89,54 @@ def _read(graph: Any, around: tuple[Any, ...]) -> Shape:
     builder = getattr(graph, "builder", None)
     if builder is None:  # the functional API
         name = next(iter(graph.nodes)) if len(graph.nodes) == 1 else graph.get_name()
-        return Shape(undeclared(name))
+        return Shape(undeclared(name), {}, {})
+    search = Search()
     specs = {name: spec for name, spec in builder.nodes.items() if name in graph.nodes}
     branches = {node: _branches(found) for node, found in builder.branches.items() if found}
     commands = {name: _command(spec.ends) for name, spec in specs.items() if spec.ends}
     edges = {*builder.edges, *((start, end) for starts, end in builder.waiting_edges for start in starts)}
-    edges.update(
-        (name, h) for name, spec in specs.items() if (h := getattr(spec, "error_handler_node", None))
-    )
-    entries = [end for start, end in edges if start == START]
-    entries += [end for branch in branches.get(START, ()) for _, end in branch.routes.values() if end]
-    # A cache hit makes no callback, so only some of a cached node's choices could be seen.
-    unrouted = {
-        name
-        for name, spec in specs.items()
-        if (spec.cache_policy and graph.cache is not None) or getattr(spec, "is_error_handler", False)
-    }
 
-    search, pieces = Search(), []
+    def piece_of(name: str, *runnables: object) -> Piece:
+        routers: tuple[Router, ...] = ()
+        if name in branches or name in commands:
+            choices = [*branches.get(name, ()), *([commands[name]] if name in commands else ())]
+            routers = tuple(Router(each.name, tuple(each.routes.values())) for each in choices)
+            runnables += tuple(each.path for each in builder.branches.get(name, {}).values())
+        models, graphs = search.within(*runnables)
+        inner: dict[Workflow, None] = {}
+        for each in graphs:
+            if _identity(each) not in around:
+                shape = shape_of(each, around)
+                inner[shape.workflow] = None
+                search.variables += shape.variables
+        return Piece(name, models, (), routers, tuple(inner))
+
+    start = piece_of(START)
+    pieces, unrouted = [start] if start.models or start.inner else [], set()
     for name, spec in specs.items():
-        models, graphs = search.within(spec.runnable)
-        inner = (shape_of(each, around).workflow for each in graphs if _identity(each) not in around)
-        choices = [*branches.get(name, ()), *([commands[name]] if name in commands else ())]
-        routers = [Router(each.name, tuple(each.routes.values())) for each in choices]
-        if name in unrouted:
-            edges.update((name, end) for router in routers for _, end in router.routes if end)
-            routers = []
-        pieces.append(Piece(name, models, (), tuple(routers), tuple(dict.fromkeys(inner)) if graphs else ()))
+        piece = piece_of(name, spec.runnable)
+        if handler := getattr(spec, "error_handler_node", None):
+            edges.add((name, handler))
+        # A cache hit makes no callback, so only some of a cached node's choices could be seen.
+        if (spec.cache_policy and graph.cache is not None) or getattr(spec, "is_error_handler", False):
+            edges.update((name, end) for end in _targets(piece))
+            piece = piece._replace(routers=())
+            unrouted.add(name)
+            branches.pop(name, None)
+        pieces.append(piece)
 
-    between = sorted(edge for edge in edges if edge[0] in specs and edge[1] in specs)
+    names = {piece.name for piece in pieces}
+    entries = [START] if START in names else [*(end for at, end in edges if at == START), *_targets(start)]
     workflow = undeclared(graph.get_name())._replace(
-        pieces=tuple(pieces), edges=tuple(between), entries=tuple(sorted(specs.keys() & entries))
+        pieces=tuple(pieces),
+        edges=tuple(sorted(filter(names.issuperset, edges))),
+        entries=tuple(sorted(names.intersection(entries))),
     )
-    shape = Shape(workflow)
-    shape.branches = {node: found for node, found in branches.items() if node not in unrouted}
-    shape.commands, shape.unrouted = commands, unrouted
-    return shape
+    return Shape(workflow, branches, commands, unrouted, search.variables)
+
+
+def _targets(piece: Piece) -> list[str]:
+    return [end for router in piece.routers for _, end in router.routes if end]
 
 
 def _branches(declared: dict[str, Any]) -> list[Branch]:

@@ -63,22 +63,24 @@ class _Shape:
         self.starts = [*entries_of(workflow), *(name for name in self.names if name not in self.before)]
 
     def infer(self, piece: str, router: Router) -> RouterGate | None:
-        judging = words.node_judges(piece) or words.router_judges(router.name)
-        refusals = [
-            (label, target)
-            for label, target in router.routes
-            if (judging or words.refuses(label))
-            and not words.accepts(label)
-            and not words.iterates(piece, router.name, label)
-            and self.leads_back(piece, target)
-        ]
+        node_judges, router_judges = words.node_judges(piece, router.routes), words.router_judges(router.name)
+        router_is_judge = (
+            router_judges and not node_judges and not words.router_only_reads_verdict(router.name)
+        )
+
+        def refuses(label: str, target: str | None) -> bool:
+            judged = words.refuses(label) or (
+                (node_judges or router_judges) and not words.redoes_nothing(target)
+            )
+            if not judged or words.accepts(label) or words.iterates(piece, router.name, label):
+                return False
+            if target == piece:  # only a router that judges has work of that node to send back
+                return router_is_judge and words.tries_again(label)
+            return self.leads_back(piece, target)
+
+        refusals = [route for route in router.routes if refuses(*route)]
         if not refusals:
             return None
-        router_is_judge = (
-            words.router_judges(router.name)
-            and not words.node_judges(piece)
-            and not words.router_only_reads_verdict(router.name)
-        )
         name = f"{piece}/{router.name}" if router_is_judge else piece
         repairs = [target for _, target in refusals if target is not None]
         gate = self.gate(name, piece, router, None, refusals, repairs)
@@ -118,6 +120,10 @@ class _Shape:
         gate = RouterGate(name, piece, router.name, declared, {}, bodies)
         for route in router.routes:
             gate.meanings[route] = Meaning.REFUSE if route in refusals else self.meaning(piece, route, gate)
+        if Meaning.ACCEPT in gate.meanings.values():  # where one way on says yes, the others do not
+            gate.meanings |= {
+                route: Meaning.UNCLEAR for route, it in gate.meanings.items() if it is Meaning.GO_ON
+            }
         return gate
 
     def body(self, piece: str, repair: str, leading_here: set[str]) -> set[str]:
@@ -131,7 +137,7 @@ class _Shape:
             return Meaning.UNCLEAR
         if words.accepts(label):
             return Meaning.ACCEPT
-        if not self.goes_on(piece, route, gate):
+        if words.gives_up(label) or words.gives_up(target) or not self.goes_on(piece, route, gate):
             return Meaning.UNCLEAR
         return Meaning.ACCEPT if gate.declared else Meaning.GO_ON
 

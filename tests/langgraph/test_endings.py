@@ -1,0 +1,203 @@
+"""Errors, retries, timeouts, cancellation and abandoned streams."""
+
+import asyncio
+import gc
+import threading
+
+import pytest
+from langgraph.errors import GraphRecursionError
+from langgraph.graph import START, StateGraph
+from langgraph.types import RetryPolicy, Send
+
+from ocp_integrations.langgraph import scopes
+from tests.langgraph.graphs import (
+    PROMPT,
+    State,
+    asks,
+    asks_async,
+    gpt,
+    line,
+    newest_only,
+    nodes,
+    paying,
+    plain,
+    statuses,
+)
+from tests.support.runs import attempt, ext, story
+from tests.support.script import MARKER, Say
+
+AT_ONCE = RetryPolicy(initial_interval=0, jitter=False, retry_on=Exception)
+
+
+def only(node, **policies):
+    return StateGraph(State).add_node("node", node, **policies).add_edge(START, "node")
+
+
+def spends_then_raises(*errors):
+    model, errors = gpt(), list(errors)
+
+    def node(state):
+        model.invoke(PROMPT)
+        if errors:
+            raise errors.pop(0)
+
+    return node
+
+
+async def hangs(state):
+    await asyncio.Event().wait()
+
+
+@pytest.mark.parametrize(
+    ("error", "status"), [(ValueError(MARKER), "failed"), (KeyboardInterrupt(MARKER), "canceled")]
+)
+def test_the_caller_gets_the_error_and_the_spend_is_kept(setup, provider, runs, error, status):
+    with pytest.raises(type(error)) as raised:
+        setup.run(line(a=asks(gpt()), b=spends_then_raises(error), c=plain))
+
+    assert raised.value is error
+    document = runs.one()
+    assert statuses(document) == [("a.a1", "settled_unverified"), ("b.a1", status)]
+    assert attempt(document, "b.a1")["outcome"]["reason"] == type(error).__name__
+    assert (ext(document["run"], "ending"), paying(document)) == (status, ["a.a1", "b.a1"])
+
+
+def test_the_recursion_limit(setup, provider, runs):
+    graph = setup.compile(line(a=asks(gpt())).add_edge("a", "a"))
+    with pytest.raises(GraphRecursionError):
+        graph.invoke({"log": []}, setup.config(recursion_limit=3))
+
+    run = runs.one()["run"]
+    assert (ext(run, "ending"), ext(run, "error_type")) == ("failed", "GraphRecursionError")
+
+
+def test_each_retry_is_an_attempt_with_its_own_tokens(setup, provider, runs):
+    setup.run(only(spends_then_raises(OSError(MARKER), OSError(MARKER)), retry_policy=AT_ONCE))
+
+    document = runs.one()
+    assert story(document) == [
+        ("node.a1", "initial", 1, "failed"),
+        ("node.a2", "other", 1, "failed"),
+        ("node.a3", "other", 1, "settled_unverified"),
+    ]
+    assert attempt(document, "node.a3")["cause"] == {"type": "other", "by": "retry", "ref": "node.a2"}
+    assert [each["cost"]["output_tokens"] for each in document["attempts"]] == [
+        bill.output for bill in provider.ledger
+    ]
+
+
+def test_a_retry_in_a_fan_out_names_its_own_copy(setup, runs):
+    failed = threading.Event()
+
+    def work(state):
+        if state["log"] == ["flaky"] and not failed.is_set():
+            failed.set()
+            raise OSError(MARKER)
+
+    builder = nodes(plan=plain).add_node("work", work, retry_policy=AT_ONCE)
+    builder.add_conditional_edges("plan", lambda s: [Send("work", {"log": [x]}) for x in ("a", "flaky", "b")])
+    setup.run(builder)
+
+    document = runs.one()
+    (retry,) = (each for each in document["attempts"] if each["cause"]["type"] != "initial")
+    assert attempt(document, retry["cause"]["ref"])["status"] == "failed"
+
+
+@newest_only
+async def test_a_timeout_is_a_failure_on_each_try(setup, runs):
+    from langgraph.errors import NodeTimeoutError
+
+    graph = setup.compile(only(hangs, timeout=0.05, retry_policy=AT_ONCE._replace(max_attempts=2)))
+    with pytest.raises(NodeTimeoutError):
+        await graph.ainvoke({"log": []}, setup.config())
+
+    outcomes = [(each["status"], each["outcome"]["reason"]) for each in runs.one()["attempts"]]
+    assert outcomes == [("failed", "NodeTimeoutError")] * 2
+
+
+@newest_only
+@pytest.mark.parametrize("times_out", [True, False])
+async def test_an_error_handler(setup, provider, runs, times_out):
+    failing = {"node": hangs, "timeout": 0.05} if times_out else {"node": spends_then_raises(OSError())}
+    await setup.compile(only(**failing, error_handler=asks(gpt()))).ainvoke({"log": []}, setup.config())
+
+    document = runs.one()
+    assert statuses(document) == [("node.a1", "failed"), ("__error_handler__node.a1", "settled_unverified")]
+    assert document["attempts"][0]["outcome"]["reason"] == ("NodeTimeoutError" if times_out else "OSError")
+    assert ext(document["run"], "ending") == "finished"
+
+
+async def test_a_failure_cancels_its_siblings(setup, runs):
+    async def fails(state):
+        raise OSError(MARKER)
+
+    with pytest.raises(OSError, match=MARKER):
+        graph = setup.compile(nodes(slow=hangs, bad=fails).add_edge(START, "bad"))
+        await graph.ainvoke({"log": []}, setup.config())
+    assert dict(statuses(runs.one())) == {"slow.a1": "canceled", "bad.a1": "failed"}
+
+
+async def test_cancellation_in_the_middle_of_a_request(setup, provider, runs):
+    provider.script(Say(), Say(wait_for=(answer := threading.Event())))
+    graph = setup.compile(line(a=asks_async(gpt()), b=asks_async(gpt())))
+    running = asyncio.create_task(graph.ainvoke({"log": []}, setup.config()))
+    await asyncio.to_thread(provider.wait_for_requests, 2)
+    running.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await running
+    answer.set()
+
+    document = runs.one()
+    assert statuses(document) == [("a.a1", "settled_unverified"), ("b.a1", "canceled")]
+    assert ext(attempt(document, "b.a1"), "unmetered_requests") == 1
+
+
+async def test_a_canceled_node_that_spends_on_in_its_thread(setup, provider, runs):
+    model, started, canceled, spent = gpt(), *(threading.Event() for _ in range(3))
+
+    def node(state):
+        started.set()
+        canceled.wait(60)
+        model.invoke(PROMPT)
+        spent.set()
+
+    running = asyncio.create_task(setup.compile(line(node=node)).ainvoke({"log": []}, setup.config()))
+    await asyncio.to_thread(started.wait, 60)
+    running.cancel()
+    await asyncio.wait([running])
+    canceled.set()
+    await asyncio.to_thread(spent.wait, 60)
+
+    assert (statuses(runs.one()), paying(runs.one())) == ([("node.a1", "canceled")], ["node.a1"])
+
+
+async def test_canceled_runs_do_not_pile_up(setup, runs, monkeypatch):
+    monkeypatch.setattr(scopes, "_MOST_LINGERING", 2)
+    scopes.scopes.clear()
+    scopes._lingering.clear()
+
+    async def gives_up(state):
+        running.cancel()
+        await hangs(state)
+
+    graph = setup.compile(line(node=gives_up))
+    for _ in range(6):
+        await asyncio.wait([running := asyncio.create_task(graph.ainvoke({"log": []}, setup.config()))])
+    assert (len(runs.all()), len({scope.tree for scope in scopes.scopes.values()})) == (6, 2)
+
+
+def test_an_abandoned_stream(setup, provider, runs):
+    graph = setup.compile(line(a=asks(gpt()), b=asks(gpt())))
+    for _ in graph.stream({"log": []}, setup.config()):
+        break
+    gc.collect()
+    assert (ext(runs.one()["run"], "ending"), paying(runs.one())) == ("canceled", ["a.a1"])
+
+
+def test_an_abandoned_async_stream(setup, provider, runs):
+    async def read_one():
+        async for _ in setup.compile(line(a=asks(gpt()), b=asks(gpt()))).astream({"log": []}, setup.config()):
+            break
+
+    asyncio.run(read_one())
+    assert (ext(runs.one()["run"], "ending"), paying(runs.one())) == ("canceled", ["a.a1"])
