@@ -1,5 +1,4 @@
 import codecs
-import contextlib
 import json
 import subprocess
 import sys
@@ -152,10 +151,9 @@ def test_the_sample_runs_make_a_page_with_no_framework_or_price_table(tmp_path):
 
 @pytest.mark.full_privacy
 def test_text_kept_under_full_privacy_stays_out_of_the_page(write_page):
-    with contextlib.suppress(ValueError), ocp.run(privacy="full") as run:
-        with ocp.RunRecorder().start_call(ocp.Workflow("one", "test")) as call, call.start_step("write"):
-            run.verdict("review", False, feedback=MARKER)
-            raise ValueError(MARKER)
+    with ocp.run(privacy="full") as run, ocp.RunRecorder().start_call(ocp.Workflow("one", "test")) as call:
+        call.start_step("write").end(error=ValueError(MARKER))
+        run.verdict("review", False, feedback=MARKER)
     assert MARKER in run.path.read_text(encoding="utf-8")
 
     page = write_page().read_text(encoding="utf-8")

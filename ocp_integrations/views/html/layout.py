@@ -18,7 +18,7 @@ _WIDEST_UNWRAPPED = 1550
 _WRAPPED = {"wrap": {"viewport_aspect": 2.4}}
 _MOST_SEPARATE_WIRES = 20
 _SHARED_TRUNKS = {"routing": {"merge_edges": "forks"}}
-_OVER_THE_TOP = {"source_port": {"side": "top"}, "target_port": {"side": "top"}}
+_OVER_THE_TOP: Json = {"source_port": {"side": "top"}, "target_port": {"side": "top"}}
 
 
 class Wire(NamedTuple):

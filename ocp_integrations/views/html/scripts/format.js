@@ -6,7 +6,7 @@ const numberFormat = (options) => new Intl.NumberFormat("en-US", options).format
 const DOLLARS = { style: "currency", currency: "USD" };
 const cents = numberFormat(DOLLARS);
 const smallDollars = numberFormat({ ...DOLLARS, minimumFractionDigits: 4 });
-const tinyDollars = numberFormat({ ...DOLLARS, maximumSignificantDigits: 2 });
+const tinyDollars = numberFormat({ ...DOLLARS, minimumSignificantDigits: 2, maximumSignificantDigits: 2 });
 const roundDollars = numberFormat({ ...DOLLARS, maximumSignificantDigits: 3 });
 const whole = numberFormat({ maximumFractionDigits: 0 });
 const compact = numberFormat({ notation: "compact", maximumSignificantDigits: 3 });
@@ -16,7 +16,7 @@ const DATE_AND_TIME = new Intl.DateTimeFormat("sv", { dateStyle: "short", timeSt
 
 function dollars(usd) {
   if (usd === 0 || usd >= 1) return cents(usd);
-  return usd < 0.0001 ? tinyDollars(usd) : smallDollars(usd);
+  return usd < 0.001 ? tinyDollars(usd) : smallDollars(usd);
 }
 
 // A price is [dollars, whether they leave something out, whether some were apportioned].

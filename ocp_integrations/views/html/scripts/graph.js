@@ -71,8 +71,13 @@ function graphNode(node, [x, y], [width, height], step, attempts, choose) {
       joined(node.id, node.gate && "gate", counted(attempts.length, "attempt"), models, price),
     ),
     svg("rect", { class: "box", width, height, rx: 10 }),
-    svg("text", { class: "name", x: 12, y: 22 }, stepName(node.id, 17)),
-    svg("text", { x: 12, y: 39 }, shortened(detail, 21)),
+    // The inner svg cuts off text in wide letters at the box's edge.
+    svg(
+      "svg",
+      { width: width - 6, height },
+      svg("text", { class: "name", x: 12, y: 22 }, stepName(node.id, 17)),
+      svg("text", { x: 12, y: 39 }, shortened(detail, 21)),
+    ),
     svg("g", { transform: `translate(12,${height - 19})` }, pips(attempts, 50)),
     svg(
       "text",
