@@ -1,19 +1,28 @@
 """Reading values that a client hands over as a dict on one route and as an object on the next."""
 
+from collections.abc import Mapping
 from math import isfinite
 from typing import Any
 
 
 def field(holder: Any, name: str) -> Any:
-    if isinstance(holder, dict):
+    if holder is None:
+        return None
+    if type(holder) is dict or isinstance(holder, Mapping):
         return holder.get(name)
-    return None if holder is None else getattr(holder, name, None)
+    return getattr(holder, name, None)
+
+
+def entries(holder: Any, name: str) -> list[Any]:
+    listed = field(holder, name)
+    return listed if isinstance(listed, list) else []
 
 
 def word(value: Any) -> str | None:
     """A name, which some clients keep in an enum. Anything else is no name."""
-    if type(value) is not str:
-        value = getattr(value, "value", value)
+    if value is None or type(value) is str:
+        return value or None
+    value = getattr(value, "value", value)
     return str(value) if isinstance(value, str) and value else None
 
 

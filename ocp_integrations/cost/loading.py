@@ -11,6 +11,10 @@ _first_call = threading.Lock()
 
 def start_loading() -> None:
     """Load the price table in the background, once. Whoever needs it sooner waits on the import."""
+    # The package's small part imports libraries that the host uses too. Imported by another thread, they
+    # could be seen half made: `openai` looks into `sys.modules["httpx2"]` without waiting.
+    import genai_prices  # noqa: F401
+
     if not _first_call.acquire(blocking=False):
         return
     # No daemon: one that is stopped inside an extension module can abort the process at exit.

@@ -27,20 +27,21 @@ def reply_of(span_data: Any) -> Reply:
     response = span_data.response
     if response is None:
         return Reply(_tokens(span_data.usage))
+    usage = response.usage
     return Reply(
-        _tokens(span_data.usage or response.usage),
+        _tokens(span_data.usage or usage),
         word(response.model),
         "billed",
-        word(field(response, "service_tier")),
-        reported_usd(response.usage),
+        word(response.service_tier),
+        reported_usd(getattr(usage, "__pydantic_extra__", None) or None),
         word(response.id),
     )
 
 
 def reply_of_usage(usage: Any) -> Reply:
     """From a `Usage` object, or from the flat usage of a turn span."""
-    if field(usage, "input_tokens_details") is not None:
-        return Reply(openai_tokens(usage))
+    if hasattr(usage, "input_tokens_details"):
+        return Reply(_sdk_tokens(vars(usage)))
     tokens = checked_tokens(
         field(usage, "input_tokens"),
         field(usage, "output_tokens"),
@@ -54,9 +55,29 @@ def reply_of_usage(usage: Any) -> Reply:
 def _tokens(usage: Any) -> Tokens | None:
     if usage is None:  # the call failed or was cancelled, which no setting mends
         return None
-    tokens = openai_tokens(usage)
+    tokens = _sdk_tokens(usage) if type(usage) is dict else openai_tokens(usage)
     if tokens is None:
         warn_unmetered(_REMEDY)
+    return tokens
+
+
+def _sdk_tokens(usage: dict[str, Any]) -> Tokens | None:
+    """The SDK gives every provider's usage one shape, and nearly always with nothing more to read."""
+    inward, outward = usage.get("input_tokens_details"), usage.get("output_tokens_details")
+    tokens = checked_tokens(
+        usage.get("input_tokens"),
+        usage.get("output_tokens"),
+        input_includes_cache=True,
+        cache_read=field(inward, "cached_tokens"),
+        cache_write=field(inward, "cache_write_tokens"),
+        reasoning=field(outward, "reasoning_tokens"),
+    )
+    if (
+        tokens is None
+        or usage.get("total_tokens") != tokens.all_input + tokens.output
+        or (tokens.cache_write and field(inward, "cache_write_tokens_details"))
+    ):
+        return openai_tokens(usage)
     return tokens
 
 

@@ -68,21 +68,27 @@ def checked_tokens(
 
     Every request has some input, so none at all is a client's stand-in for usage that never came.
     """
-    if not (is_count(input) and is_count(output)):
-        return None
-    for count in (cache_read, cache_write, cache_write_5m, cache_write_1h, reasoning):
-        if count is not None and not is_count(count):
+    read, thought = cache_read or 0, reasoning or 0
+    written = cache_write or 0
+    if cache_write_5m or cache_write_1h:
+        cache_write_5m, cache_write_1h = cache_write_5m or 0, cache_write_1h or 0
+        if not (is_count(cache_write_5m) and is_count(cache_write_1h) and is_count(written)):
             return None
-    read = cache_read or 0
-    # Some clients zero the total once they have the buckets.
-    in_buckets = (cache_write_5m or 0) + (cache_write_1h or 0)
-    written = cache_write or in_buckets
+        written = written or cache_write_5m + cache_write_1h  # some clients zero it once they have buckets
+        if cache_write_5m + cache_write_1h > written:
+            return None
+    else:
+        cache_write_5m = cache_write_1h = None
+    # `is_count` of all five, without five calls: this runs for every request.
+    if not (int is type(input) is type(output) is type(read) is type(written) is type(thought)):
+        return None
+    if not 0 <= input | output | read | written | thought < _MOST_TOKENS:
+        return None
     if input_includes_cache:
         input -= read + written
-    if input < 0 or not input + read + written or in_buckets > written or (reasoning or 0) > output:
+    if input < 0 or not input + read + written or thought > output:
         return None
-    if not in_buckets:
-        cache_write_5m = cache_write_1h = None
     if other:
-        other = tuple((name, count) for name, count in other if count and is_count(count))
+        other = tuple([(name, count) for name, count in other if count and is_count(count)])
+    reasoning = thought if type(reasoning) is int else None
     return Tokens(input, output, read, written, reasoning, cache_write_5m, cache_write_1h, other)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ocp_integrations._trouble import warn_once
-from ocp_integrations.cost.fields import dollars, field, word
+from ocp_integrations.cost.fields import dollars, entries, field, word
 from ocp_integrations.cost.tokens import Tokens, checked_tokens, is_count
 
 _TICKS_PER_DOLLAR = 10**10
@@ -64,6 +64,8 @@ def with_hidden_reasoning(prompt: Any, output: Any, reasoning: Any, total: Any) 
 
 def reported_usd(usage: Any, *, through_litellm: bool = False) -> float | None:
     """What OpenRouter, Perplexity or xAI says that it charged."""
+    if usage is None:
+        return None
     cost = field(usage, "cost")
     if through_litellm and field(usage, "is_byok") is None:
         return None  # LiteLLM writes its own estimate in the same place
@@ -81,7 +83,7 @@ def reported_usd(usage: Any, *, through_litellm: bool = False) -> float | None:
 def anthropic_tokens(usage: Any) -> Tokens | None:
     """Compacting the context is billed too, but is listed apart from the totals."""
     tokens = _anthropic_counts(usage)
-    for iteration in field(usage, "iterations") or ():
+    for iteration in entries(usage, "iterations"):
         if field(iteration, "type") == "compaction":
             tokens = _added(tokens, _anthropic_counts(iteration))
     return tokens
@@ -113,7 +115,9 @@ def _anthropic_counts(usage: Any) -> Tokens | None:
 
 
 def bedrock_tokens(usage: Any) -> Tokens | None:
-    buckets = {field(each, "ttl"): field(each, "inputTokens") for each in field(usage, "cacheDetails") or ()}
+    buckets = {
+        word(field(each, "ttl")): field(each, "inputTokens") for each in entries(usage, "cacheDetails")
+    }
     return checked_tokens(
         field(usage, "inputTokens"),
         field(usage, "outputTokens"),
@@ -143,7 +147,7 @@ def gemini_tokens(usage: Any) -> Tokens | None:
     media = tuple(
         (name.format(modality.lower()), field(each, "token_count"))
         for name, details in _GEMINI_MEDIA
-        for each in field(usage, details) or ()
+        for each in entries(usage, details)
         if (modality := word(field(each, "modality"))) in ("AUDIO", "IMAGE", "VIDEO")
     )
     return checked_tokens(

@@ -50,6 +50,8 @@ def _from_file(path: str) -> UserPrices:
 
 @lru_cache(maxsize=8)
 def _parsed(content: bytes, path: str) -> UserPrices:
+    if not content.strip():
+        raise ValueError(f"{path}: the prices file is empty")
     try:
         return _checked(tomllib.loads(content.decode("utf-8-sig")), path)
     except UnicodeDecodeError:
