@@ -2,8 +2,8 @@
 
     python -m benchmarks.report [--documents 50000] [--repeats 3]
 
-Figures are medians. Both run as whole processes, in turn, over the same recorded runs, and must count the same tokens.
-Memory is the sum over a command's processes. Linux only.
+Both run as whole processes, in turn, over the same recorded runs, and must count the same tokens.
+Figures are medians, and memory is the sum over a command's processes. Linux only.
 """
 
 import argparse

@@ -188,4 +188,5 @@ def print_lines(lines: "Iterable[Text]") -> None:
 def print_json(value: object) -> None:
     import json
 
-    print(json.dumps(value, indent=2))
+    json.dump(value, sys.stdout, indent=2)
+    print()

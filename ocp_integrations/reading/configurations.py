@@ -13,6 +13,8 @@ from ocp_integrations.document.text import digest
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.reading.records import Attempt
 
+_DEEPEST_SETTING = 100  # comparing, printing and pickling all recurse
+
 
 class Configuration(msgspec.Struct, frozen=True):
     """What a run declared. Runs that declare the same share this object: do not change it."""
@@ -46,12 +48,31 @@ class Setup(NamedTuple):
     uses: frozenset[Use]
 
 
+class _Piece(msgspec.Struct):
+    id: str
+
+
+class _Control(msgspec.Struct):
+    gates: list[str] | None = None
+    repair: dict[str, str] | None = None
+
+
+class _Shape(msgspec.Struct):
+    """What those who use a `Configuration.workflow` may count on."""
+
+    pieces: list[_Piece]
+    edges: list[tuple[str, str]] | None = None
+    control: _Control | None = None
+
+
 @lru_cache(maxsize=512)
 def configuration_from(raw: bytes) -> Configuration | None:
     try:
         stated = msgspec.json.decode(raw, type=Json)
     except (ValueError, RecursionError):
         return None
+    if _too_deep(stated):
+        return Configuration(_unverified_id(raw.decode()), None, {}, {}, None)
     workflow, given = stated.get("workflow"), stated.get("settings")
     if not (workflow or given or stated.get("id")):
         return None
@@ -61,9 +82,10 @@ def configuration_from(raw: bytes) -> Configuration | None:
     stated_id = str(stated["id"]) if stated.get("id") else None
     name = workflow.get("id") or workflow.get("ref")
     try:
+        msgspec.convert(workflow, _Shape)
         own_id = configuration_id(workflow, settings)
-    except (LookupError, TypeError, AttributeError, RecursionError):  # a workflow by reference, or misshapen
-        own_id, workflow = "unverified_" + digest(_words([stated_id, workflow, settings]), 12), {}
+    except (LookupError, TypeError, AttributeError, ValueError):  # a workflow by reference, or misshapen
+        own_id, workflow = _unverified_id(_words([stated_id, workflow, settings])), {}
     return Configuration(own_id, stated_id, workflow, settings, str(name) if name else None)
 
 
@@ -107,6 +129,8 @@ def _use(settings: dict[str, Json], attempt: Attempt) -> Use:
     step = attempt.node if nested or attempt.node in settings else attempt.vertex or attempt.node
     if not attempt.setting:
         return Use(step, "", False)
+    if _too_deep(attempt.setting):
+        return Use(step, "a setting nested too deeply to read", True)
     declared = settings.get(step) or canonical_setting({})
     own = canonical_setting(attempt.setting)
     changed = {
@@ -114,6 +138,17 @@ def _use(settings: dict[str, Json], attempt: Attempt) -> Use:
     }
     words = ", ".join(f"{field} {text_of(value)}" for field, value in changed.items())
     return Use(step, words, bool(words and declared["model"]))
+
+
+def _unverified_id(content: str) -> str:
+    return f"unverified_{digest(content, 12)}"
+
+
+def _too_deep(value: object, levels: int = _DEEPEST_SETTING) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    children = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_too_deep(child, levels - 1) for child in children)
 
 
 def text_of(value: object) -> str:

@@ -6,15 +6,16 @@ from ocp_integrations.reading.run import RunRecord
 from ocp_integrations.reading.sources import Skipped
 
 _RunKey = tuple[str | None, str]  # a run's id is unique only for its producer
-# The key, how full the copy is, the file, the run's start, and the id that it continues.
+# The key, how full the copy is, the file, how the run began, and the id that it continues.
 # A plain tuple, since it crosses between processes several times faster than a named one.
-Head = tuple[_RunKey, tuple[bool, int, int], str, str | None, str | None]
+Head = tuple[_RunKey, tuple[bool, int, int], str, str, str | None]
 
 
 def head_of(run: RunRecord, location: str) -> Head:
     fields = run.document.run
     fullness = (fields.ended_at is not None, len(run.attempts), len(run.signals))
-    return (run.producer, run.id), fullness, location, fields.started_at, run.continues
+    beginning = f"{fields.started_at} {run.attempts[0].id if run.attempts else ''}"
+    return (run.producer, run.id), fullness, location, beginning, run.continues
 
 
 class Copies:
@@ -38,13 +39,15 @@ class Copies:
                 self._continues[key] = (key[0], continues)
 
     def _keep(self, kept: Head, dropped: Head) -> None:
-        key, _, location, start, _ = dropped
+        key, _, location, beginning, _ = dropped
         self._fullest[key] = kept
         self.set_aside.add(location)
-        if start == kept[3]:
+        if kept[3].startswith(beginning):  # a snapshot may have no attempt yet
             self.repeated += 1
         else:
-            self.clashes.append(Skipped(location, f"a run with another start has the same id, {key[1]!r}"))
+            self.clashes.append(
+                Skipped(location, f"a run that began differently has the same id, {key[1]!r}")
+            )
 
     def finish(self) -> None:
         families: dict[_RunKey, set[_RunKey]] = defaultdict(set)

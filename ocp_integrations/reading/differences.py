@@ -32,7 +32,7 @@ def _shape(base: Json, new: Json) -> Iterator[str]:
 
 def _links(workflow: Json, pieces: set[str]) -> list[str]:
     """A workflow's edges lead from a piece through an artifact to a piece."""
-    edges = [tuple(map(str, edge)) for edge in workflow.get("edges") or () if len(edge) == 2]
+    edges = workflow.get("edges") or ()
     return [
         f"{source} -> {target}"
         for source, artifact in edges

@@ -104,6 +104,8 @@ def _usd_of(cost: Cost, price: _Price) -> float | None:
         cache_write_5m=cost.cache_creation_5m_tokens,
         cache_write_1h=cost.cache_creation_1h_tokens,
     )
+    if (tokens.reasoning or 0) > tokens.output or (tokens.cache_write_1h or 0) > tokens.cache_write:
+        return None
     usd = price(tokens)
     if usd is None or _retention_matters(tokens, usd, price):
         return None

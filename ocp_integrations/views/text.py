@@ -1,6 +1,7 @@
 """Figures and names as text. Only ASCII is added, so that any terminal or pipe can take it."""
 
 import math
+import re
 from collections.abc import Sequence
 
 from rich.cells import cell_len
@@ -11,14 +12,15 @@ from ocp_integrations.reading.spend import Spend, counted
 NOTHING = "-"
 UNKNOWN = "unknown"
 
+# Control codes, line breaks, marks that reorder text, and the surrogates of an undecodable file name.
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
 Cell = str | tuple[str, str]  # text, or text and its style
 
 
 def printable(text: str) -> str:
     """A name from a document with its control characters spelled out, so that it cannot steer a terminal."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def dollars(usd: float) -> str:

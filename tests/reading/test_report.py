@@ -1,0 +1,244 @@
+from collections import Counter
+from datetime import UTC, datetime
+
+import pytest
+from loopmath.ocp.canonical import config_id
+
+import ocp_integrations as ocp
+from ocp_integrations.reading import Corpus, read_run
+from tests.reading.documents import EXT, PRICES, attempt, document, priced, record, save, spend, workflow
+
+
+def column(report, name):
+    return {key: row[name] for key, row in report["rows"].items()}
+
+
+@pytest.mark.parametrize(
+    ("by", "dollars"),
+    [
+        ("model", {"small": 2, "large": 5, None: 0}),
+        ("node", {"write": 7, "tests": 0}),
+        ("harness", {"test": 7, "python": 0}),
+        ("cause", {"initial": 6, "gate_failed": 1, "followup": 0}),
+        ("outcome", {"rejected": 6, "done": 1}),
+        ("session", {"chat": 2, None: 5}),
+        ("task", {"T-1": 2, None: 5}),
+        ("label:tenant", {"acme": 5, None: 2}),
+        ("acceptance", {"accepted": 2, "refused": 5}),
+        (
+            "task,outcome",
+            {("T-1", "rejected"): 1, ("T-1", "done"): 1, (None, "rejected"): 5, (None, "done"): 0},
+        ),
+        ("model,task", {("small", "T-1"): 2, ("large", None): 5, (None, "T-1"): 0, (None, None): 0}),
+    ],
+)
+def test_dollars_by_each_dimension(reported, cli, by, dollars):
+    record(refusals=1, task="T-1", session="chat")
+    record(5, passes=False, model="large", labels={"tenant": "acme"})
+
+    report = reported("--by", by)
+
+    assert {key: usd or 0 for key, usd in column(report, "usd").items()} == dollars
+    assert (report["runs"], report["total"]["usd"], report["total"]["rework_usd"]) == (2, 7, 6)
+    assert "$7.0000" in cli("report", *(word for name in by.split(",") for word in ("--by", name))).stdout
+
+
+def test_a_row_has_the_designed_keys(reported):
+    record()
+
+    report = reported()
+
+    assert report["skipped"] == []
+    assert (
+        report["rows"]["small"].items()
+        >= {
+            "attempts": 1,
+            "attempts_without_cost": 0,
+            "input_tokens": 1000,
+            "cached_input_tokens": 0,
+            "cache_creation_tokens": 0,
+            "output_tokens": 0,
+            "requests": 1,
+            "usd": 1,
+        }.items()
+    )
+
+
+def test_an_attempt_of_several_models_is_split_between_them(reported):
+    with ocp.RunRecorder(prices=PRICES).start_call(workflow("a")) as call, call.start_step("a") as step:
+        spend(step, 1, "small")
+        spend(step, 3, "large")
+
+    report = reported()
+
+    assert column(report, "usd") == {"large": 3, "small": 1}
+    assert (report["total"]["attempts"], report["total"]["usd"]) == (1, 4)
+
+
+def test_rates_and_cost_per_accepted_run_are_over_decided_runs(reported, cli):
+    record(1).score("quality", 0.5)
+    record(2, refusals=1).score("quality", 1)
+    record(3, passes=False)
+    record(10, passes=None)
+    for dollars, ending in ((4, "failed"), (20, "paused")):
+        call = ocp.RunRecorder(prices=PRICES, acceptance=["tests"]).start_call(workflow("write"))
+        spend(call.start_step("write"), dollars)
+        call.end(ending)
+
+    (row,) = reported("--by", "configuration")["rows"].values()
+
+    assert [row[key] for key in ("runs", "accepted", "refused", "failed", "unjudged")] == [6, 2, 1, 1, 2]
+    assert (row["acceptance_rate"], row["evidence"]) == (0.5, "verified")
+    assert row["acceptance_interval"] == pytest.approx([0.15, 0.85], abs=0.001)
+    assert (row["mean_usd"], row["usd_per_accepted_run"], row["mean_scores"]) == (7, 6, {"quality": 0.75})
+    assert row["rework_share"] == pytest.approx(row["rework_usd"] / 42)
+    text = cli("report", "--by", "configuration").stdout
+    assert all(each in text for each in ("50% (15%-85%)", "$6.0000", "mean quality", "small"))
+
+
+def test_sessions_are_whole_runs_until_a_run_spans_two(reported, runs):
+    record(session="chat")
+    record(session="chat", passes=False)
+    assert column(reported("--by", "session"), "acceptance_rate") == {"chat": 0.5}
+
+    recorder = ocp.RunRecorder(prices=PRICES)
+    with ocp.run():
+        for session in ("chat", "other"):
+            with recorder.start_call(workflow("a"), session=session) as call, call.start_step("a") as step:
+                spend(step, 1)
+
+    report = reported("--by", "session")
+    assert column(report, "usd") == {"chat": 3, "other": 1}
+    assert "accepted" not in report["rows"]["chat"]
+
+
+@pytest.mark.foreign
+def test_durations_leave_out_the_wait_for_people(reported, runs):
+    save(runs.folder, *(priced(1, ext={EXT + "waited_seconds": wait}) for wait in (0, 40, 50)))
+
+    row = reported("--by", "day")["rows"]["2026-05-01"]
+
+    assert (row["median_seconds"], row["p95_seconds"]) == (20, pytest.approx(56))
+
+
+@pytest.mark.foreign
+@pytest.mark.parametrize(
+    ("filters", "dollars"),
+    [
+        (["--since", "2026-05-02"], 6),
+        (["--until", "2026-05-02"], 3),
+        (["--until", "2026-05-02T12:00+02:00"], 1),
+        (["--since", "2h"], 4),
+        (["--label", "tenant=a"], 5),
+        (["--label", "tenant=a", "--label", "tenant=b"], 7),
+        (["--label", "tenant=a", "--label", "plan=pro"], 4),
+        (["--label", "tenant=nobody"], None),
+    ],
+)
+def test_filters(reported, runs, filters, dollars):
+    save(
+        runs.folder,
+        priced(1, started_at="2026-05-02T01:00:00+02:00", labels={"tenant": "a"}),
+        priced(2, started_at="2026-05-02T23:00:00Z", labels={"tenant": "b"}),
+        priced(4, started_at=datetime.now(UTC).isoformat(), labels={"tenant": "a", "plan": "pro"}),
+    )
+
+    assert reported(*filters)["total"]["usd"] == dollars
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--by", "colour"], "cannot group by 'colour'; choose from model"),
+        (["--since", "01/02/2026"], "'01/02/2026' is not a time"),
+        (["--label", "tenant"], "KEY=VALUE"),
+        (["--prices", "missing.toml"], "missing.toml"),
+        (["nowhere"], "there is no file or folder nowhere"),
+    ],
+)
+def test_a_bad_argument_is_named(cli, arguments, message):
+    record()
+
+    assert message in cli("report", *arguments, code=2).stderr
+
+
+@pytest.mark.foreign
+def test_a_configuration_id_is_recomputed_before_it_is_trusted(reported, runs):
+    small, large = (
+        record(model=model, output=runs.folder / ".scratch").document.to_dict()
+        for model in ("small", "large")
+    )
+    ids = [each["run"]["configuration"]["id"] for each in (small, large)]
+    large["run"]["configuration"]["id"] = ids[0]
+    by_reference = priced(1, configuration={"id": ids[0], "workflow": {"ref": "solo"}})
+    save(runs.folder, small, large, by_reference)
+
+    *verified, unverified = sorted(reported("--by", "configuration")["rows"])
+
+    assert verified == sorted(ids)
+    assert unverified.startswith("unverified_")
+
+
+def test_runs_whose_attempts_overrode_their_setting_are_not_pooled(reported):
+    plain = record().document.run.configuration.id
+    record(2, used="large")
+    record(4, used="large", refusals=1)
+
+    report = reported("--by", "configuration")
+
+    apart, _ = report["rows"]
+    assert apart.startswith(f"{plain}+")
+    assert column(report, "usd") == {apart: 10, plain: 1}
+    assert report["rows"][apart]["attempt_settings"] == ["write ran with model large"]
+
+
+def test_undeclared_models_split_a_pool_only_when_runs_disagree_on_them(reported):
+    def run_with(**models):
+        bare = ocp.Workflow("work", "test", (ocp.Piece("write"), ocp.Piece("fix")))
+        with ocp.RunRecorder(prices=PRICES).start_call(bare) as call:
+            for name, model in models.items():
+                with call.start_step(name) as step:
+                    spend(step, 1, model)
+
+    run_with(write="small")
+    run_with(write="small", fix="large")
+    assert list(column(reported("--by", "configuration"), "runs").values()) == [2]
+
+    run_with(write="large")
+    assert list(column(reported("--by", "configuration"), "runs").values()) == [2, 1]
+
+
+def test_the_runs_inside_loopmath_sum_to_what_they_say(bundle, reported):
+    folder, documents = bundle
+    tokens, dollars, uncosted = Counter(), Counter(), Counter()
+    for each in (step for written in documents for step in written["attempts"]):
+        model = each.get("model", {}).get("id")
+        tokens[model] += each.get("cost", {}).get("output_tokens", 0)
+        dollars[model] += each.get("cost", {}).get("usd", 0)
+        uncosted[model] += "cost" not in each
+
+    report = reported(folder)
+
+    assert (report["runs"], report["skipped"]) == (1602, [])
+    assert {key: value or 0 for key, value in column(report, "output_tokens").items()} == dict(tokens)
+    assert {key: value or 0 for key, value in column(report, "usd").items()} == pytest.approx(dict(dollars))
+    assert column(report, "attempts_without_cost") == dict(uncosted)
+
+
+def test_the_runs_inside_loopmath_pool_by_its_configuration_ids(bundle, reported):
+    folder, documents = bundle
+    configurations = [each["run"]["configuration"] for each in documents]
+    expected = Counter(config_id(each["workflow"], each["settings"]) for each in configurations)
+
+    assert column(reported(folder, "--by", "configuration"), "runs") == dict(expected)
+    assert {run.id for run in Corpus(folder)} == {each["run"]["id"] for each in documents}
+
+
+@pytest.mark.parametrize(
+    "misshapen", [7, {"workflow": 7}, {"workflow": {"pieces": [7]}, "settings": {"a": 7}}]
+)
+def test_a_misshapen_configuration_costs_a_run_only_its_id(misshapen):
+    run = read_run(document(attempt(usd=1), configuration=misshapen))
+
+    assert run.spend.usd == 1
+    assert run.setup is None or run.setup.id.startswith("unverified_")
