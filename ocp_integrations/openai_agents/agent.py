@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 class AgentScope(Scope):
     call: "CallScope"
+    member: Member
     step: Step
     meter: Meter
     in_runner = True
@@ -29,7 +30,7 @@ class AgentScope(Scope):
     def __init__(self, call: "CallScope", member: Member, previous: "AgentScope | None") -> None:
         self.trace = call.trace
         self.call = call
-        self.guardrail_names = member.guardrail_names or {}
+        self.member = member
         source = previous.step if previous is not None and previous.hands_to is not None else None
         self.place = self.step = call.handle.start_step(member.name, handed_from=source)
         self.meter = Meter(call, self.step, member.choice)

@@ -10,8 +10,8 @@ from agents.tracing import AgentSpanData, Span
 from ocp_integrations.cost.fields import field
 from ocp_integrations.openai_agents import internals
 from ocp_integrations.openai_agents.agent import AgentScope
-from ocp_integrations.openai_agents.endings import CANCELED, Outcome, outcome_of
-from ocp_integrations.openai_agents.internals import Start
+from ocp_integrations.openai_agents.endings import Outcome, outcome_of
+from ocp_integrations.openai_agents.internals import Responses, Start
 from ocp_integrations.openai_agents.scopes import Scope
 from ocp_integrations.openai_agents.team import Member, Team, workflow_of
 from ocp_integrations.recording import context
@@ -39,6 +39,7 @@ class CallScope(Scope):
         self.outer = parent.call
         self.has_span = has_span
         start = internals.call_start()
+        self.responses: Responses = start.responses if start else tuple
         self.responses_seen = start.earlier_responses if start else 0
         self._team = self._team_of(start)
         self._first = self._team.member(start.first) if start and self._team else None
@@ -52,11 +53,7 @@ class CallScope(Scope):
         return self
 
     def start_agent(self, name: str) -> AgentScope:
-        agent, responses = internals.running_agent() or (None, tuple)
-        if self._team is None:
-            member = Member(name)
-        else:
-            member = self._team.member(agent) if agent and agent.name == name else self._team.named(name)
+        member = self._member(name)
         previous = self.last_agent
         if previous is not None and previous.ahead_of_span and previous.hands_to is None:
             scope = previous
@@ -65,7 +62,6 @@ class CallScope(Scope):
                 previous.step.end()
             scope = self.last_agent = AgentScope(self, member, previous)
         scope.ahead_of_span = self.awaits_agent = False
-        scope.meter.responses = responses
         return scope
 
     def agent_ahead_of_span(self) -> AgentScope | None:
@@ -100,17 +96,26 @@ class CallScope(Scope):
                 agent.step.start_request(None)
         self.close(outcome)
 
-    def close(self, outcome: Outcome = CANCELED) -> None:
-        if self.trace.open_calls.pop(self, self) is self:
-            return
+    def close(self, outcome: Outcome) -> None:
+        self.trace.open_calls.pop(self, None)
         self.last_agent = self._team = None
-        self.awaits_agent = False
+        self.responses, self.awaits_agent = tuple, False
         if self.outer is not None:
             self.outer.requests += self.requests
         if self._pause is not None:
             self.handle.run.known_as(self.trace.id)
             self.handle.run.known_as(self._pause)
         self.handle.end(*outcome)
+
+    def _member(self, name: str) -> Member:
+        if self._team is None:
+            return Member(name)
+        member = self._team.named(name)
+        if member is None or self._team.names_mislead:
+            agent = internals.running_agent()
+            if agent is not None and agent.name == name:
+                return self._team.member(agent)
+        return member or Member(name)
 
     def _team_of(self, start: Start | None) -> Team | None:
         declared = self.trace.setup.agents if self.outer is None else ()
@@ -132,7 +137,7 @@ class CallScope(Scope):
             return recorder.start_call(workflow, parent=place)
         # A stream runs once it is drained, which can be after its trace ended. Other late work is a new run.
         run = trace.run if around is None and start is not None and start.streamed else None
-        resumes = start and (start.paused_trace or start.pause)
+        resumes = start and start.resumes
         if trace.reattached and self.outer is None:
             resumes = trace.id
         return recorder.start_call(workflow, run=run, session=trace.session, run_id=trace.id, resumes=resumes)

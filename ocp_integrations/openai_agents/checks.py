@@ -10,7 +10,7 @@ from agents import (
 )
 from agents.tracing import GuardrailSpanData, Span
 
-from ocp_integrations.mapping.declared import CheckKind
+from ocp_integrations.mapping.declared import Guardrail
 from ocp_integrations.openai_agents import internals
 from ocp_integrations.openai_agents.endings import raised
 from ocp_integrations.openai_agents.scopes import Scope
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ocp_integrations.openai_agents.agent import AgentScope
 
 _TOOL_SPAN_NAME = re.compile(r"Tool (?:input|output) \((.*)\)", re.DOTALL)
-_TOOL_TRIPWIRES = (ToolInputGuardrailTripwireTriggered, ToolOutputGuardrailTripwireTriggered)
+TOOL_TRIPWIRES = (ToolInputGuardrailTripwireTriggered, ToolOutputGuardrailTripwireTriggered)
 
 
 class CheckScope(Scope):
@@ -30,35 +30,29 @@ class CheckScope(Scope):
     def __init__(self, parent: Scope, data: GuardrailSpanData) -> None:
         super().__init__(parent)
         agent = self.agent = parent.working_agent()
-        # The runner's own input and output guardrails end the call when they trigger. A tool's may only
-        # refuse the content, and a span that the host made stops nothing.
-        self._stops, self.in_runner = self.in_runner, False
+        self._refusals = parent.refusals
+        # Input and output guardrails end the call when they trigger.
+        self._of_runner, self.in_runner = self.in_runner, False
         if agent is None:
             return
-        name = data.name
-        kind: CheckKind = "input"
-        if self._stops:
-            guardrail = internals.running_guardrail()
-            name = agent.guardrail_names.get(id(guardrail), name)
-            kind = "output" if isinstance(guardrail, OutputGuardrail) else "input"
-            if kind == "output" or not getattr(guardrail, "run_in_parallel", True):
-                agent.meter.between_requests = True
+        if self._of_runner:
+            self.place = self._check = _start_agents_check(agent, data.name)
         else:
-            match = _TOOL_SPAN_NAME.fullmatch(name)
-            name, kind = _tool_check_name(match[1] if match else name), "tool"
-        self.place = self._check = agent.step.start_check(name, kind)
+            match = _TOOL_SPAN_NAME.fullmatch(data.name)
+            self.place = self._check = _start_tool_check(agent, match[1] if match else data.name)
 
     def end(self, span: Span[Any], error: BaseException | None) -> None:
         if self._check is None or self.agent is None:
             return
-        triggered = bool(span.span_data.triggered)
-        if error is None or (triggered and isinstance(error, _TOOL_TRIPWIRES)):
-            _decide(self.agent, self._check, not triggered, self._stops or error is not None)
-            return
-        outcome = raised(error)
-        self._check.end(*outcome)
-        if outcome.ending == "failed" and self._stops:
-            self.agent.call.crash = type(error).__name__
+        if error is not None:
+            outcome = raised(error)
+            self._check.end(*outcome)
+            if outcome.ending == "failed" and self._of_runner:
+                self.agent.call.crash = type(error).__name__
+        elif span.span_data.triggered and self._refusals is not None:
+            self._refusals.append(self._check)
+        else:
+            decide(self.agent, self._check, not span.span_data.triggered, self._of_runner)
 
 
 class UntracedChecks:
@@ -69,7 +63,7 @@ class UntracedChecks:
         self._told: dict[int, object] = {}  # results are kept so that their ids stay theirs
 
     def start(self, agent: "AgentScope", guardrail: internals.Guardrail) -> Step:
-        check = agent.step.start_check(_tool_check_name(guardrail.get_name()), "tool")
+        check = _start_tool_check(agent, guardrail.get_name())
         self._started.setdefault(id(guardrail), []).append(check)
         return check
 
@@ -79,8 +73,8 @@ class UntracedChecks:
                 self._told[id(result)] = result
                 behavior = result.output.behavior["type"]
                 check = self._take(agent, result.guardrail)
-                _decide(agent, check, behavior == "allow", behavior == "raise_exception")
-        if error is not None and not isinstance(error, _TOOL_TRIPWIRES):
+                decide(agent, check, behavior == "allow", behavior == "raise_exception")
+        if error is not None and not isinstance(error, TOOL_TRIPWIRES):
             cause = error.__cause__ or error
             if guardrail := internals.tool_guardrail_at_work(cause):
                 self._take(agent, guardrail).end(*raised(cause))
@@ -91,11 +85,20 @@ class UntracedChecks:
         return self._started[id(guardrail)].pop(0)
 
 
-def _tool_check_name(name: str) -> str:
-    return guardrail_name(name, 1)
+def _start_agents_check(agent: "AgentScope", span_name: str) -> Step:
+    guardrail = internals.running_guardrail()
+    name = (agent.member.guardrail_names or {}).get(id(guardrail), span_name)
+    on_output = isinstance(guardrail, OutputGuardrail) or Guardrail(name) in agent.member.output_guardrails
+    if on_output or not getattr(guardrail, "run_in_parallel", True):
+        agent.meter.between_requests = True
+    return agent.step.start_check(name, "output" if on_output else "input")
 
 
-def _decide(agent: "AgentScope", check: Step, passed: bool, stops: bool) -> None:
+def _start_tool_check(agent: "AgentScope", name: str) -> Step:
+    return agent.step.start_check(guardrail_name(name, 1), "tool")
+
+
+def decide(agent: "AgentScope", check: Step, passed: bool, stops: bool) -> None:
     check.decided(passed, stops=stops)
     check.end()
     if stops and not passed:

@@ -8,7 +8,7 @@ import os
 import sys
 import traceback
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import wraps
 from types import FrameType
@@ -25,6 +25,7 @@ from ocp_integrations.document.text import digest
 P = ParamSpec("P")
 R = TypeVar("R")
 Guardrail = Any  # an input, output or tool guardrail
+Responses = Callable[[], Sequence[ModelResponse]]  # a call's responses so far
 
 _RELEASE = tuple(map(int, agents.__version__.split(".")[:2]))
 TRACES_TOOL_GUARDRAILS = _RELEASE >= (0, 29)
@@ -46,10 +47,9 @@ class Start(NamedTuple):
     first: Agent[Any]  # not the entry when a resumed call had handed off before its pause
     config: RunConfig
     streamed: bool
-    # Names of the pause that it resumes: the trace's id where that is still known, and `Finish.pause`.
-    paused_trace: str | None
-    pause: str | None
-    earlier_responses: int
+    responses: Responses
+    earlier_responses: int = 0  # how many of those came before its pause
+    resumes: str | None = None  # the paused trace's id where that is still known, else `Finish.pause`
 
 
 class Finish(NamedTuple):
@@ -98,32 +98,34 @@ def call_start() -> Start | None:
     if (frame := _span_owner()) is None:
         return None
     names = frame.f_locals
-    entry, config, streamed = names["starting_agent"], names["run_config"], "streamed_result" in names
-    if not (names["is_resumed_state"] if streamed else isinstance(names["input"], RunState)):
-        return Start(entry, entry, config, streamed, None, None, 0)
+    entry, config, stream = names["starting_agent"], names["run_config"], names.get("streamed_result")
+    resumed = isinstance(names["input"], RunState) if stream is None else names["is_resumed_state"]
+    responses = _responses_in(names)
+    if not resumed:
+        return Start(entry, entry, config, stream is not None, responses)
     state = names["run_state"]
-    if streamed:  # inside a `with trace()`, the paused trace's id is overwritten by now
-        trace = names["streamed_result"].trace
-        trace_id = trace and trace.trace_id
-    else:
-        trace_id = names["trace_id"]
-    responses = state._model_responses
-    first = state._current_agent or entry
-    entry = state._starting_agent or entry
-    return Start(entry, first, config, streamed, trace_id, _pause_name(responses), len(responses))
+    earlier = state._model_responses
+    # When a stream resumes inside a `with trace()`, the paused trace's id is overwritten by now.
+    trace_id = names["trace_id"] if stream is None else stream.trace and stream.trace.trace_id
+    entry, first = state._starting_agent or entry, state._current_agent or entry
+    return Start(
+        entry, first, config, stream is not None, responses, len(earlier), trace_id or _pause_name(earlier)
+    )
+
+
+def _responses_in(names: Mapping[str, Any]) -> Responses:
+    if "streamed_result" not in names:
+        responses = names["model_responses"]
+        return lambda: responses
+    stream = weakref.ref(names["streamed_result"])  # it holds its trace, which we must not keep alive
+    return lambda: getattr(stream(), "raw_responses", ())
 
 
 @_private
-def running_agent() -> tuple[Agent[Any], Callable[[], Sequence[ModelResponse]]] | None:
-    """The agent whose span is starting, and a view of its call's responses that keeps no trace alive."""
-    if (frame := _span_owner()) is None:
-        return None
-    names = frame.f_locals
-    if "streamed_result" in names:
-        stream = weakref.ref(names["streamed_result"])
-        return names["current_agent"], lambda: getattr(stream(), "raw_responses", ())
-    responses = names["model_responses"]
-    return names["current_agent"], lambda: responses
+def running_agent() -> Agent[Any] | None:
+    """The agent whose span is starting."""
+    frame = _span_owner()
+    return frame.f_locals["current_agent"] if frame else None
 
 
 @_private

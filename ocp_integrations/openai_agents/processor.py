@@ -23,6 +23,7 @@ _TRACING_DISABLED = (
     "set_tracing_disabled(True) or OPENAI_AGENTS_DISABLE_TRACING. To keep traces from going to OpenAI, "
     "call set_trace_processors([OCPProcessor()]) instead."
 )
+_FLUSH_SECONDS = 10  # `flush_traces()` takes no timeout, and a store can be down
 _ages = count()
 
 
@@ -64,8 +65,7 @@ class OCPProcessor(TracingProcessor):
 
     @guarded
     def force_flush(self) -> None:
-        spans.end_abandoned()
-        process.flush()
+        process.flush(_FLUSH_SECONDS)
 
     def shutdown(self) -> None:
         """Open runs are written by the library's own exit hook, which no other processor can hold up."""

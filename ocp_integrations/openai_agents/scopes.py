@@ -11,6 +11,7 @@ from ocp_integrations.openai_agents.endings import CANCELED, raised
 from ocp_integrations.recording import context
 from ocp_integrations.recording.live import LiveRun
 from ocp_integrations.recording.recorder import RunRecorder
+from ocp_integrations.recording.steps import Step
 
 if TYPE_CHECKING:
     from ocp_integrations.openai_agents.agent import AgentScope
@@ -28,6 +29,7 @@ class Scope:
     """A span that means nothing to the record is a plain scope."""
 
     is_open = True
+    refusals: list[Step] | None = None  # a tool's triggered guardrails; its end tells if they were tripwires
     stale_error = 0  # the `id` of the exception that was being handled at its start
 
     def __init__(self, parent: "Scope") -> None:
@@ -100,8 +102,3 @@ class TraceScope(Scope):
                 self.run.end(*raised(error))  # the host's own code raised, between calls
         finally:
             self.run.release()
-
-    def abandon(self) -> None:
-        for call in reversed(list(self.open_calls)):
-            call.close()
-        self.release(None)

@@ -2,7 +2,6 @@
 
 import sys
 import weakref
-from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -23,7 +22,6 @@ Elect = Callable[[], Setup | None]
 _traces: dict[int, tuple[TraceScope, weakref.ref[Trace]]] = {}
 # By span id. Ended spans stay until their trace is idle: a tool may leave a task behind it.
 _scopes: dict[str, Scope] = {}
-_abandoned: deque[TraceScope] = deque()
 
 _OPENERS: dict[str, Callable[[Scope, Any], Scope]] = {
     "task": lambda parent, data: CallScope(parent),
@@ -38,7 +36,6 @@ _OPENERS: dict[str, Callable[[Scope, Any], Scope]] = {
 
 
 def trace_started(trace: Trace, elect: Elect) -> None:
-    end_abandoned()
     if id(trace) not in _traces and (scope := _scope_of(trace, elect)):
         scope.hold()
         scope.stale_error = id(sys.exception())
@@ -58,14 +55,16 @@ def span_started(span: Span[Any], elect: Elect) -> None:
         return
     kind = data.type
     parent = _scopes.get(span.parent_id)  # type: ignore[arg-type]
-    if parent is None or kind == "task" or kind == "agent":
+    # A call may be the first span of a trace that began inside a tool.
+    if parent is None or kind == "task" or (kind == "agent" and type(parent) is not CallScope):
         parent = _within_current_trace(parent, elect)
         if parent is None:
             return
     opener = _OPENERS.get(kind)
     scope = _scopes[span_id] = opener(parent, data) if opener else Scope(parent)
-    scope.stale_error = id(sys.exception())
-    scope.trace.span_ids.append(span_id)
+    parent.trace.span_ids.append(span_id)
+    if (handled := sys.exception()) is not None:
+        scope.stale_error = id(handled)
 
 
 def span_ended(span: Span[Any]) -> None:
@@ -77,22 +76,10 @@ def span_ended(span: Span[Any]) -> None:
     # unless the host was already handling it when the span began. Nothing else reveals a cancellation.
     error = sys.exception()
     try:
-        scope.end(span, None if id(error) == scope.stale_error else error)
+        scope.end(span, None if error is None or id(error) == scope.stale_error else error)
     finally:
         if not scope.trace.held:
             _forget_if_idle(scope.trace)
-
-
-def end_abandoned() -> None:
-    """End what was still open in traces that no code can reach any more."""
-    while _abandoned:
-        try:
-            trace = _abandoned.popleft()
-        except IndexError:  # another thread was faster
-            return
-        for span_id in trace.span_ids:
-            _scopes.pop(span_id, None)
-        trace.abandon()
 
 
 def _scope_of(trace: Trace, elect: Elect) -> TraceScope | None:
@@ -120,9 +107,10 @@ def _within_current_trace(parent: Scope | None, elect: Elect) -> Scope | None:
 
 
 def _collected(key: int) -> None:
-    """The collector can call this anywhere, so the writing is left to the next trace."""
-    if (known := _traces.pop(key, None)) and (known[0].held or known[0].span_ids):
-        _abandoned.append(known[0])
+    """No more spans can come. A run that is still open is written as canceled once nothing refers to it."""
+    if known := _traces.pop(key, None):
+        for span_id in known[0].span_ids:
+            _scopes.pop(span_id, None)
 
 
 def _forget_if_idle(trace: TraceScope) -> None:
@@ -140,7 +128,6 @@ def _forget_if_idle(trace: TraceScope) -> None:
 def forget_all() -> None:
     _traces.clear()
     _scopes.clear()
-    _abandoned.clear()
 
 
 @guarded

@@ -4,15 +4,13 @@ Model spans are the source. Turn and task spans repeat their usage, and add that
 `Model` class that starts no span, the runner's own list of responses stands in.
 """
 
-from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from agents import ModelResponse
 from agents.tracing import Span, TurnSpanData
 
 from ocp_integrations.cost import openai_agents as usage
 from ocp_integrations.cost.errors import reply_of_error
-from ocp_integrations.cost.tokens import REFUSED
+from ocp_integrations.cost.tokens import REFUSED, UNMETERED
 from ocp_integrations.openai_agents import internals
 from ocp_integrations.openai_agents.models import Choice
 from ocp_integrations.openai_agents.scopes import Scope
@@ -26,7 +24,6 @@ if TYPE_CHECKING:
 class Meter:
     """An agent's own model requests."""
 
-    responses: Callable[[], Sequence[ModelResponse]] = tuple
     has_spans = False
     spans_had_usage = False  # since the last `catch_up`
     lacks_usage: Request | None = None  # the latest span ended well, but without usage
@@ -34,6 +31,7 @@ class Meter:
     in_turns = False  # turn spans are on
     turn_usage: object = None  # of the turn that raised, if it is this agent's alone
     turn_has_inner_call = False
+    turn_has_tool = False
 
     def __init__(self, call: "CallScope", step: Step, choice: Choice) -> None:
         self.call = call
@@ -47,7 +45,7 @@ class Meter:
 
     def catch_up(self) -> bool:
         """Tell the responses that no span has. True if there were new responses."""
-        responses, seen = self.responses(), self.call.responses_seen
+        responses, seen = self.call.responses(), self.call.responses_seen
         if len(responses) <= seen:
             return False
         self.call.responses_seen = len(responses)
@@ -62,13 +60,13 @@ class Meter:
     def close(self, error: BaseException | None) -> None:
         """The runner does not list the response of a turn that raised."""
         last_turn_is_told = self.catch_up() and self.in_turns
-        self.responses = tuple
         if error is None or self.has_spans or last_turn_is_told:
             return
         if self.turn_usage is not None:
             self.start_request().end(usage.reply_of_usage(self.turn_usage))
         elif self.choice.custom and not self.between_requests:
-            self.start_request().end(reply_of_error(error))
+            is_models_error = not (self.turn_has_tool or self.turn_has_inner_call)
+            self.start_request().end(reply_of_error(error) if is_models_error else UNMETERED)
 
 
 class TurnScope(Scope):
@@ -77,7 +75,8 @@ class TurnScope(Scope):
         if self.agent is not None:
             meter = self.agent.meter
             meter.catch_up()
-            meter.in_turns, meter.turn_has_inner_call, meter.between_requests = True, False, False
+            meter.in_turns = True
+            meter.turn_has_inner_call = meter.turn_has_tool = meter.between_requests = False
 
     def end(self, span: Span[Any], error: BaseException | None) -> None:
         if error is not None and self.agent is not None:

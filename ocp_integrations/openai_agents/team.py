@@ -15,7 +15,7 @@ from ocp_integrations.mapping.names import distinct_names
 from ocp_integrations.openai_agents import internals
 from ocp_integrations.openai_agents.models import UNKNOWN, Choice, choice_of
 
-HARNESS = "openai-agents"
+Handoffs = tuple[tuple[str, str], ...]
 
 
 class Member(NamedTuple):
@@ -23,19 +23,22 @@ class Member(NamedTuple):
 
     name: str
     choice: Choice = UNKNOWN
-    guardrail_names: dict[int, str] | None = None  # by the guardrail's `id`
+    output_guardrails: tuple[Guardrail, ...] = ()
+    guardrail_names: dict[int, str] | None = None  # of input guardrails too, by the object's `id`
 
 
 class Team:
     def __init__(self, entries: Sequence[Agent[Any]], config: RunConfig) -> None:
         self._config = config
         self._agents, handoffs = _reach(entries)
-        names = [each if isinstance(each, str) else each.name for each in self._agents]
-        self._names = names if len(set(names)) == len(names) else distinct_names(names)
-        self._edges = tuple([(self._names[source], self._names[target]) for source, target in handoffs])
+        given = [each if isinstance(each, str) else each.name for each in self._agents]
+        names = _told_apart(given)
+        # Two agents share a name, or a hand-made handoff may pick any agent of that name.
+        self.names_mislead = names is not given or str in map(type, self._agents)
+        self._handoffs = tuple([(names[source], names[target]) for source, target in handoffs])
         self._members = {
             id(agent): Member(name) if isinstance(agent, str) else _member(agent, name, config)
-            for agent, name in zip(self._agents, self._names, strict=True)
+            for agent, name in zip(self._agents, names, strict=True)
         }
 
     def __contains__(self, agent: Agent[Any]) -> bool:
@@ -45,41 +48,43 @@ class Team:
         """An agent that only the run revealed is no declared piece, but its model is known."""
         return self._members.get(id(agent)) or _member(agent, agent.name, self._config)
 
-    def named(self, name: str) -> Member:
-        return next((each for each in self._members.values() if each.name == name), Member(name))
+    def named(self, name: str) -> Member | None:
+        for member in self._members.values():
+            if member.name == name:
+                return member
+        return None
 
     def workflow(self, name: str | None = None, expanded: set[int] | None = None) -> Workflow:
         """`expanded` holds the agents whose tools are listed already: agents may be each other's tools."""
         expanded = set() if expanded is None else expanded
         fresh = self._members.keys() - expanded
         expanded |= fresh
-        pieces = [self._piece(agent, expanded if id(agent) in fresh else None) for agent in self._agents]
-        return workflow_of(name or self._names[0], tuple(pieces), self._edges)
+        pieces = []
+        for agent, member in zip(self._agents, self._members.values(), strict=True):
+            if isinstance(agent, str):
+                pieces.append(Piece(member.name))
+                continue
+            inner = self._tools_of(agent, expanded) if agent.tools and id(agent) in fresh else ()
+            pieces.append(Piece(member.name, (member.choice.model,), member.output_guardrails, (), inner))
+        return workflow_of(name or pieces[0].name, tuple(pieces), self._handoffs)
 
-    def _piece(self, agent: Agent[Any] | str, expanded: set[int] | None) -> Piece:
-        name, choice, guardrail_names = self._members[id(agent)]
-        if isinstance(agent, str):
-            return Piece(name)
-        guardrails: tuple[Guardrail, ...] = ()
-        if guardrail_names:
-            outputs = (guardrail_names[id(each)] for each in _output_guardrails(agent, self._config))
-            guardrails = tuple(map(Guardrail, dict.fromkeys(outputs)))
-        inner: tuple[Workflow, ...] = ()
-        if expanded is not None and (
-            tools := agent.tools and internals.agent_tools(agent.tools, self._config)
-        ):
-            inner = tuple([Team([tool], config).workflow(None, expanded) for tool, config in tools])
-        return Piece(name, (choice.model,), guardrails, (), inner)
+    def _tools_of(self, agent: Agent[Any], expanded: set[int]) -> tuple[Workflow, ...]:
+        tools = internals.agent_tools(agent.tools, self._config) or ()
+        return tuple([Team([tool], config).workflow(None, expanded) for tool, config in tools])
 
 
-def workflow_of(
-    name: str, pieces: tuple[Piece, ...] = (), edges: tuple[tuple[str, str], ...] = ()
-) -> Workflow:
-    return Workflow(name, HARNESS, pieces, edges, (), True, agents.__version__)
+def workflow_of(name: str, pieces: tuple[Piece, ...] = (), handoffs: Handoffs = ()) -> Workflow:
+    return Workflow(
+        name, "openai-agents", pieces, handoffs, shares_pieces=True, harness_version=agents.__version__
+    )
 
 
 def guardrail_name(name: str, position: int) -> str:
     return f"guardrail-{position}" if name == "<lambda>" else name
+
+
+def _told_apart(names: list[str]) -> list[str]:
+    return names if len(set(names)) == len(names) else distinct_names(names)
 
 
 def _reach(entries: Iterable[Agent[Any]]) -> tuple[list[Agent[Any] | str], dict[tuple[int, int], None]]:
@@ -88,7 +93,7 @@ def _reach(entries: Iterable[Agent[Any]]) -> tuple[list[Agent[Any] | str], dict[
     position: dict[int | str, int] = {id(agent): index for index, agent in enumerate(found)}
     handoffs: dict[tuple[int, int], None] = {}
     for source, agent in enumerate(found):  # grows while we go
-        for target in () if isinstance(agent, str) else _targets(agent):
+        for target in () if isinstance(agent, str) or not agent.handoffs else _targets(agent):
             index = position.setdefault(target if isinstance(target, str) else id(target), len(found))
             if index == len(found):
                 found.append(target)
@@ -102,15 +107,12 @@ def _targets(agent: Agent[Any]) -> Iterator[Agent[Any] | str]:
 
 
 def _member(agent: Agent[Any], name: str, config: RunConfig) -> Member:
-    outputs = _output_guardrails(agent, config)
-    guardrails = {
-        id(each): each for each in (*outputs, *agent.input_guardrails, *(config.input_guardrails or ()))
-    }
-    if not guardrails:
+    outputs = (*agent.output_guardrails, *(config.output_guardrails or ()))
+    inputs = (*agent.input_guardrails, *(config.input_guardrails or ()))
+    if not (outputs or inputs):
         return Member(name, choice_of(agent, config))
-    names = (guardrail_name(each.get_name(), index) for index, each in enumerate(guardrails.values(), 1))
-    return Member(name, choice_of(agent, config), dict(zip(guardrails, distinct_names(names), strict=True)))
-
-
-def _output_guardrails(agent: Agent[Any], config: RunConfig) -> list[internals.Guardrail]:
-    return [*agent.output_guardrails, *(config.output_guardrails or ())]
+    guardrails = {id(each): each for each in (*outputs, *inputs)}
+    given = [guardrail_name(each.get_name(), index) for index, each in enumerate(guardrails.values(), 1)]
+    names = dict(zip(guardrails, _told_apart(given), strict=True))
+    gates = dict.fromkeys(Guardrail(names[id(each)]) for each in outputs)
+    return Member(name, choice_of(agent, config), tuple(gates), names)

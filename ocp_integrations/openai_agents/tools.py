@@ -7,7 +7,7 @@ from typing import Any
 from agents.tracing import FunctionSpanData, Span
 
 from ocp_integrations.openai_agents import internals
-from ocp_integrations.openai_agents.checks import UntracedChecks
+from ocp_integrations.openai_agents.checks import TOOL_TRIPWIRES, UntracedChecks, decide
 from ocp_integrations.openai_agents.scopes import Scope
 from ocp_integrations.recording import context
 from ocp_integrations.recording.steps import Step
@@ -19,8 +19,11 @@ class ToolScope(Scope):
     def __init__(self, parent: Scope, data: FunctionSpanData) -> None:
         super().__init__(parent)
         self.in_runner = False
+        self.refusals: list[Step] = []
         if self.agent is None and (agent := parent.working_agent()):
             self.agent, self.place = agent, agent.step
+        if self.agent is not None:
+            self.agent.meter.turn_has_tool = True
         self._started_ns = perf_counter_ns()
 
     def place_for_work(self) -> context.Place | None:
@@ -36,6 +39,8 @@ class ToolScope(Scope):
         if self.agent is None:
             return
         data = span.span_data
+        for check in self.refusals:
+            decide(self.agent, check, False, isinstance(error, TOOL_TRIPWIRES))
         if not internals.TRACES_TOOL_GUARDRAILS:
             self._untraced_checks().tool_ended(self.agent, internals.tool_guardrail_results() or [], error)
         surely_ran = span.error is None and type(data.output) is str

@@ -19,7 +19,6 @@ def processor(runs, provider, monkeypatch):
     agents.set_trace_processors([])
     if spans._scopes:
         gc.collect()
-        spans.end_abandoned()
     assert not spans._scopes
 
 

@@ -1,6 +1,9 @@
 """Agents, tools and guardrails that the tests share. Each plants the marker wherever text can go."""
 
+import subprocess
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import agents
 from agents import (
@@ -118,3 +121,10 @@ def settings(document):
         node: (setting.get("model", {}).get("raw"), setting.get("effort"))
         for node, setting in document["run"]["configuration"]["settings"].items()
     }
+
+
+def python(code, *arguments):
+    """Run code in another process that also reaches loopback only."""
+    offline = "import sys; from tests.support import offline; sys.addaudithook(offline._refuse_other_hosts)\n"
+    command = [sys.executable, "-c", offline + code, *arguments]
+    return subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=True)
