@@ -14,7 +14,7 @@ from ocp_integrations.cost.usage import (
     with_hidden_reasoning,
 )
 
-_REMEDY = "CrewAI drops them on some streamed calls (try stream=False) and when the LLM object runs a tool."
+_REMEDY = "If it was streamed, give the LLM stream=False: CrewAI drops the counts of some streams."
 _RESPONSE_VARIABLES = (
     "final_response final_message final_completion response parsed_response completion_chunk chunk update"
 ).split()

@@ -111,6 +111,23 @@ def test_the_served_model_and_tier_set_the_price(streamed, provider, runs):
     assert spender(runs.one())["cost"]["usd"] == pytest.approx(flex)
 
 
+def test_a_stream_without_usage_draws_one_warning(provider, runs, warnings_logged):
+    provider.answer = lambda asked: Say(usage=False)
+    llm = LLM("gpt-5", stream=True)
+
+    crew_of(agent_on(llm, "first"), agent_on(llm, "second")).kickoff()
+
+    assert requests_of(runs.one()) == (0, 2)
+    (warning,) = warnings_logged
+    assert "stream=False" in warning
+
+
+def test_litellms_estimate_of_the_dollars_is_not_used(cloud, runs):
+    crew_of(agent_on(llm_on("LiteLLM to OpenAI", cloud, stream=True))).kickoff()
+
+    assert spender(runs.one())["cost"]["tariff"]["id"].startswith("genai-prices")
+
+
 @pytest.mark.parametrize("usage", [False, *matrix.NONSENSE], ids=str)
 def test_nonsense_is_unmetered(usage, provider, runs):
     provider.script(Say(usage=usage))

@@ -193,6 +193,16 @@ def test_openrouters_own_dollars_are_kept(provider, runs):
     assert (attempt["cost"]["usd"], attempt["model"]["provider"]) == (0.25, "openrouter")
 
 
+def test_a_stream_loses_openrouters_dollars_so_the_table_prices_it(provider, runs):
+    provider.script(Say(more_usage={"cost": 0.25}))
+    name = "anthropic/claude-sonnet-4.5"
+
+    in_a_node(lambda: gpt(model=name, stream_usage=True).invoke(PROMPT), "messages")
+
+    listed = listed_usd(provider.ledger[0], name, "openrouter")
+    assert spender(runs.one())["cost"]["usd"] == pytest.approx(listed)
+
+
 def test_litellms_own_estimate_is_not_the_providers_charge(provider, runs):
     provider.script(Say(more_usage={"cost": 0.25}))
 
