@@ -21,7 +21,8 @@ def run_and_import(example, runs, tmp_path):
     imported = loopmath("run", "import", runs.folder, "--finish", "--no-fit", "--home", home)
     assert (imported["imported"], imported["failed"]) == (len(runs.all()), 0)
     assert all(each["finished"]["validation"]["warnings"] == [] for each in imported["files"])
-    return {row["run"]: row for row in loopmath("runs", "--home", home)["runs"]}
+    costs = {each["run"]: each["finished"]["cost"] for each in imported["files"]}
+    return {row["run"]: row | {"cost": costs[row["run"]]} for row in loopmath("runs", "--home", home)["runs"]}
 
 
 @pytest.mark.parametrize("pattern", ["quickstart.py", "langgraph_*.py", "crewai_*.py", "openai_agents_*.py"])
@@ -36,7 +37,7 @@ def test_an_example_imports_with_its_workflow_and_cost(pattern, runs, tmp_path):
             configuration["workflow"]["id"],
         )
         usd = sum(attempt.get("cost", {}).get("usd", 0) for attempt in document["attempts"])
-        assert row["cost"]["usd"] == pytest.approx(usd, abs=1e-6)
+        assert row["cost"]["usd_known"] == pytest.approx(usd, abs=1e-6)
         assert usd > 0
 
 

@@ -1,11 +1,14 @@
 """Every Python block of a page runs, top to bottom, unless it says that it is a fragment."""
 
+import ast
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from tests.support.script import Bill
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -18,9 +21,19 @@ def program_of(page):
     return "\n".join(block for block in blocks if not block.startswith("# Fragment"))
 
 
+def billed_elsewhere(program):
+    """What a page reports by hand, as `usage(model, input_tokens=..., output_tokens=...)`."""
+    for node in ast.walk(ast.parse(program)):
+        if isinstance(node, ast.Call) and getattr(node.func, "attr", None) == "usage":
+            counts = {each.arg: each.value.value for each in node.keywords if each.arg.endswith("_tokens")}
+            if counts:
+                yield Bill(counts["input_tokens"], counts.get("output_tokens", 0))
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if program_of(page)], ids=lambda page: page.name)
 def test_the_code_of_a_page_runs(page, provider, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    provider.ledger.extend(billed_elsewhere(program_of(page)))
     script = tmp_path / "page.py"
     script.write_text(PRELUDE + program_of(page) + EPILOGUE)
 
