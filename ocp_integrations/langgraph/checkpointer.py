@@ -142,7 +142,7 @@ class _Joining:
     @guarded
     def start(self, config: RunnableConfig, began: Origin) -> None:
         loop = self._loop
-        loop.attach(hooks.FOLLOWER, inherit=True)
+        loop.attach(hooks.Hooks(self._recorder), inherit=True)
         if self._invocation.is_async:
             loop.attach(off_loop.AWAITER, inherit=False)
         hooks.start_graph(loop.run_id.int, self._outer, [self._recorder], self._invocation, config, began)

@@ -7,8 +7,9 @@ from langgraph.constants import START
 
 from ocp_integrations.document.vocabulary import Ending
 from ocp_integrations.langgraph import off_loop, origin
+from ocp_integrations.langgraph.chain import Chain
 from ocp_integrations.langgraph.internals import Invocation
-from ocp_integrations.langgraph.leaves import Chain, innermost
+from ocp_integrations.langgraph.leaves import innermost
 from ocp_integrations.langgraph.origin import Origin
 from ocp_integrations.langgraph.scopes import Scope, Tree, stop_of
 from ocp_integrations.langgraph.shape import Shape
@@ -26,13 +27,14 @@ _unstored: dict[str, "GraphCall"] = {}
 
 def combined(recorders: list[RunRecorder]) -> RunRecorder:
     """The last one wins."""
-    return reduce(lambda lower, upper: upper.over(lower), recorders)
+    return reduce(lambda lower, upper: upper.over(lower), dict.fromkeys(recorders))
 
 
 def is_top_level(outer: Scope | None) -> bool:
     return outer is None or outer.place.step_key is None
 
 
+@guarded
 def settle(thread_id: object) -> None:
     """Store a call that has paused on this thread, ahead of its resume.
 
@@ -49,8 +51,6 @@ def needs_settling(thread_id: object) -> bool:
 
 
 class GraphCall(Scope):
-    """`invocation` is None when the graph was not found on the stack, and once the call has ended."""
-
     def __init__(
         self,
         key: int,
@@ -61,7 +61,9 @@ class GraphCall(Scope):
         thread_id: object,
         began: Origin = origin.NEW,
     ) -> None:
-        self.key, self.shape, self.invocation, self._outer = key, shape, invocation, outer
+        self.key, self.shape, self._outer = key, shape, outer
+        self._invocation = invocation.lend() if invocation else None
+        self._is_async = invocation is not None and invocation.is_async
         self.tree = outer.tree if outer else Tree(combined(recorders), recorders)
         self.entrypoint = None if shape.nodes else shape.workflow.name
         self.tasks: dict[str, Task] = {}  # the latest try of each
@@ -93,7 +95,7 @@ class GraphCall(Scope):
                 return combined(own).start_call(workflow, session=self._session)
             return tree.recorder.start_call(workflow, parent=parent, session=self._session)
         if isinstance(outer, Chain):
-            outer.has_graph = True
+            outer.is_work = False
         given_id = self.invocation.config.get("run_id") if self.invocation else None
         return combined([*own, tree.recorder]).start_call(
             workflow,
@@ -102,6 +104,11 @@ class GraphCall(Scope):
             run_id=str(given_id) if given_id else None,
             resumes=resumes,
         )
+
+    @property
+    def invocation(self) -> Invocation | None:
+        """None when the graph was not found on the stack, and once the call has ended."""
+        return self._invocation() if self._invocation else None
 
     @property
     def is_paused(self) -> bool:
@@ -119,28 +126,21 @@ class GraphCall(Scope):
         wave = metadata["langgraph_step"]
         if self._first_wave is None:
             self._first_wave = wave
+        replay = wave < self._first_wave + self._replayed_waves
+        if self._replayed_waves:  # the branch that was left has steps of the same numbers
+            wave += self.call.key
         if "node_error_handler" in metadata["langgraph_path"]:
             failed_id = namespace.rpartition("|")[0].rpartition(":")[2]
             if failed := self.tasks.get(failed_id):
                 failed.timed_out()
         handed_from = self.handoffs.pop(name, None) if self.handoffs else None
-        Task(
-            key,
-            self,
-            self.call,
-            name,
-            namespace,
-            wave,
-            handed_from,
-            wave < self._first_wave + self._replayed_waves,
-        )
+        Task(key, self, self.call, name, namespace, wave, handed_from, replay)
 
     def end(self, outputs: Any, error: BaseException | None) -> None:
         if self._ending is not None:
             return
-        waits = self.invocation is not None and off_loop.AWAITER in self.invocation.handlers
         self.close(error)
-        if self._holds and waits:
+        if self._holds and self._is_async:
             off_loop.defer(self.key, self._store_in_thread)
         elif self._holds:
             self.store()
@@ -156,7 +156,9 @@ class GraphCall(Scope):
         try:
             ending, failure = self._stop(error)
         finally:
-            self._ending, self.invocation = ending, None
+            if invocation := self.invocation:
+                invocation.give_back()
+            self._ending, self._invocation = ending, None
             self.call.end(ending, failure)
             self.tasks.clear()
             if self._outer is None:

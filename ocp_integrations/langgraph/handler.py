@@ -1,6 +1,6 @@
 """`OCPCallbackHandler`."""
 
-from typing import Any, Self, Unpack
+from typing import Any, Unpack
 
 from langgraph.pregel import Pregel
 
@@ -21,9 +21,5 @@ class OCPCallbackHandler(Hooks):
     ) -> None:
         if graph is not None and not isinstance(graph, Pregel):
             raise TypeError(f"graph= takes what compile() returns, not {type(graph).__name__}")
-        self._graph = graph
-        self.ocp_recorder = RunRecorder(**options)
+        super().__init__(RunRecorder(**options), graph)
         install()
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self  # models that hold their callbacks get copied, and a handler never changes

@@ -1,7 +1,7 @@
 """LangChain's callbacks, turned into scopes. All state is in `scopes`, so two handlers record a run once."""
 
 from functools import cache, partial
-from typing import Any, cast
+from typing import Any, Self, cast
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
@@ -9,9 +9,10 @@ from langchain_core.tracers.context import register_configure_hook
 
 from ocp_integrations._trouble import warn_once
 from ocp_integrations.langgraph import internals, off_loop, origin
+from ocp_integrations.langgraph.chain import Chain
 from ocp_integrations.langgraph.graph_call import GraphCall, is_top_level, needs_settling, settle
 from ocp_integrations.langgraph.internals import Invocation
-from ocp_integrations.langgraph.leaves import Chain, ModelCall, ToolCall
+from ocp_integrations.langgraph.leaves import ModelCall, ToolCall
 from ocp_integrations.langgraph.origin import Origin
 from ocp_integrations.langgraph.scopes import Scope, Tree, ambient_scope, scope_around, scopes
 from ocp_integrations.langgraph.shape import Shape, shape_of, undeclared
@@ -31,8 +32,12 @@ class Hooks(BaseCallbackHandler):
     ignore_llm = ignore_chat_model = ignore_chain = ignore_agent = ignore_retriever = False
     ignore_retry = ignore_custom_event = True
 
-    ocp_recorder: RunRecorder | None = None
-    _graph: Any = None
+    def __init__(self, recorder: RunRecorder | None, graph: Any = None) -> None:
+        self.ocp_recorder = recorder
+        self._graph = graph
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # models that hold their callbacks get copied, and a handler never changes
 
     @guarded
     def on_chain_start(
@@ -162,7 +167,7 @@ class Hooks(BaseCallbackHandler):
         return GraphCall(key, outer, [], shape, None, metadata.get("thread_id"))
 
 
-FOLLOWER = Hooks()
+_FOLLOWER = Hooks(None)
 
 
 def recorders_of(*holders: object) -> list[RunRecorder]:
@@ -204,7 +209,7 @@ class _FollowerInsideNodes:
 
     @guarded
     def get(self) -> Hooks | None:
-        return FOLLOWER if ambient_scope() else None
+        return _FOLLOWER if ambient_scope() else None
 
 
 @guarded

@@ -5,8 +5,10 @@ found here is None or empty, and the record is poorer for it.
 """
 
 import sys
+from functools import partial
 from types import FrameType
 from typing import Any
+from weakref import ref
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import RunnableConfig
@@ -17,6 +19,7 @@ _STREAM_MODULE = "langgraph.pregel.main"
 _FRAMES_TO_A_CALLBACK = 10
 _FRAMES_TO_A_SAVER = 24
 _TO_NODE = ("branch:to:", "join:")
+_KEPT_AS = "_ocp_invocation"
 _SENDS = "__pregel_tasks"
 
 
@@ -47,13 +50,19 @@ class Invocation:
         return saver if isinstance(saver, BaseCheckpointSaver) else None
 
     @property
-    def handlers(self) -> list[BaseCallbackHandler]:
-        """Those that hear of the graph's own end."""
-        return list((self.loop.manager if self.loop else self.callbacks).handlers)
-
-    @property
     def status(self) -> str | None:
         return getattr(self.loop, "status", None)
+
+    def lend(self) -> "ref[Invocation]":
+        """Live as long as the call does, until `give_back`.
+
+        A strong reference from us would keep an abandoned stream from being collected, and so from ending.
+        """
+        self._frame.f_locals[_KEPT_AS] = self
+        return ref(self)
+
+    def give_back(self) -> None:
+        self._frame.f_locals[_KEPT_AS] = None
 
     def waiting_nodes(self) -> list[str]:
         """The nodes that a static breakpoint or a drain holds back."""
@@ -114,6 +123,11 @@ def entering_loop() -> EnteringLoop | None:
             return EnteringLoop(frame, caller) if frame.f_code.co_name.endswith("enter__") else None
         frame = caller
     return None
+
+
+def functions_of(node: Any) -> tuple[Any, ...]:
+    """Those of LangGraph's own wrapper for a function. It makes the async one itself if there is none."""
+    return (node.func,) if node.func and type(node.afunc) is partial else (node.func, node.afunc)
 
 
 def default_model_of(configurable: Any) -> dict[str, Any]:

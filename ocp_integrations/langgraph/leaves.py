@@ -1,6 +1,5 @@
-"""The runs that are no attempts: model calls, tool calls, and a plain chain around them."""
+"""The runs that are no attempts: model calls and tool calls."""
 
-from threading import Lock
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -11,8 +10,7 @@ from ocp_integrations.cost.langchain import asked_tier, reply_of, requested
 from ocp_integrations.cost.tokens import REPLAYED, Reply
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.langgraph.off_loop import release_soon
-from ocp_integrations.langgraph.scopes import Scope, Tree, stop_of
-from ocp_integrations.langgraph.shape import undeclared
+from ocp_integrations.langgraph.scopes import Scope
 from ocp_integrations.recording import context
 from ocp_integrations.recording.context import Place
 from ocp_integrations.recording.steps import Request, Step
@@ -88,45 +86,3 @@ class ToolCall(_Leaf):
         if isinstance(step := self.place, Step):
             duration_us = step.run.now() - self._started_us
             step.used_tool(self._name, duration_us, failed=says_error or not (error is None or hands_off))
-
-
-class Chain(Scope):
-    """A top-level chain, model or tool. It becomes an attempt only when it does work of its own, so that
-    a graph which it merely wraps is the run's workflow, and can pause and resume."""
-
-    __slots__ = ("_ended", "_name", "_starting", "_step", "has_graph", "run", "started_us", "step_key")
-
-    def __init__(self, key: int, name: str, tree: Tree, run_id: str) -> None:
-        around = context.current_place()
-        self.key, self.tree, self._name = key, tree, name
-        self.run = tree.recorder.hold_run(run_id)
-        self.started_us = self.run.now()
-        self.step_key = around.step_key if around else None
-        self.place = around if around and self.step_key is not None else self
-        self.has_graph = self._ended = False
-        self._step: Step | None = None
-        self._starting = Lock()
-        tree.add(key, self)
-
-    def workplace(self) -> Place:
-        if self.place is not self:
-            return self.place
-        with self._starting:  # the branches of a parallel chain run in threads
-            if self._step is None:
-                call = self.tree.recorder.start_call(undeclared(self._name), run=self.run)
-                self._step = call.start_step(self._name)
-        return self._step
-
-    def end(self, outputs: Any, error: BaseException | None) -> None:
-        if self._ended:
-            return
-        self._ended = True
-        try:
-            if not self.has_graph:
-                self.workplace()
-            if self._step is not None:
-                self._step.end(*stop_of(error))
-                self._step.call.end(*stop_of(error))
-        finally:
-            self.tree.close()
-            self.run.release()

@@ -21,7 +21,7 @@ from langchain_core.tools import BaseTool
 from langgraph.pregel import Pregel
 
 from ocp_integrations.cost.langchain import declared, requested
-from ocp_integrations.langgraph.internals import default_model_of
+from ocp_integrations.langgraph.internals import default_model_of, functions_of
 from ocp_integrations.mapping.declared import Model
 
 _MOST_OBJECTS = 2000  # for one node
@@ -131,6 +131,10 @@ class Search:
         if not _is_library(type(runnable).__module__):
             self._instance(runnable, frozenset(("invoke", "ainvoke", "_run", "_arun")))
 
+    def _node(self, node: Any, names: Names) -> None:
+        for function in functions_of(node):
+            self._visit(function, _NO_NAMES)
+
     def _function(self, function: FunctionType, _: Names) -> None:
         names, global_names = _names_in(function.__code__)
         for index in range(len(function.__closure__ or ())):
@@ -197,6 +201,7 @@ _VISITORS: tuple[tuple[Any, _Visitor | None], ...] = (
     (dict, Search._mapping),
     (ModuleType, Search._module),
 )
+_PRIVATE_VISITORS = {"_ConfigurableModel": Search._configurable, "RunnableCallable": Search._node}
 _RUNNABLES = {Search._model, Search._binding, Search._configurable, Search._graph, Search._runnable}
 
 
@@ -217,8 +222,8 @@ def _attribute(instance: object, name: str) -> Any:
 
 @lru_cache(maxsize=1024)
 def _visitor(kind: type) -> _Visitor | None:
-    if kind.__name__ == "_ConfigurableModel":
-        return Search._configurable
+    if kind.__name__ in _PRIVATE_VISITORS:
+        return _PRIVATE_VISITORS[kind.__name__]
     return next((visit for kinds, visit in _VISITORS if issubclass(kind, kinds)), Search._instance)
 
 

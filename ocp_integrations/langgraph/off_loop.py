@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextvars import copy_context
 from typing import Any
 from uuid import UUID
 
@@ -38,18 +39,23 @@ def in_thread(work: Callable[[], object]) -> Awaitable[object]:
     """`work` is done even if the waiting task is canceled, or the loop takes no more."""
     loop = asyncio.get_running_loop()
     try:
-        return asyncio.shield(loop.run_in_executor(None, work))
+        return asyncio.shield(loop.run_in_executor(None, copy_context().run, work))
     except RuntimeError:
         done = loop.create_future()
         done.set_result(work())
         return done
 
 
+def current_task() -> "asyncio.Task[Any] | None":
+    try:
+        return asyncio.current_task()
+    except RuntimeError:
+        return None
+
+
 def release_soon(run: LiveRun) -> None:
     """For a fact that comes after the run's end, when no caller is left to wait for the write."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        run.release()
-    else:
+    if current_task():
         in_thread(run.release)
+    else:
+        run.release()

@@ -32,7 +32,7 @@ class Shape:
         workflow: Workflow,
         branches: dict[str, list[Branch]],
         commands: dict[str, Branch],
-        unrouted: Collection[str] = (),
+        error_handlers: Collection[str] = (),
         variables: Collection[Variable] = (),
     ) -> None:
         self.workflow = workflow
@@ -40,7 +40,7 @@ class Shape:
         self.nodes = {piece.name for piece in workflow.pieces}
         self.branches = branches
         self._commands = commands
-        self.unrouted = unrouted  # nodes whose choices say nothing about the work before them
+        self.error_handlers = error_handlers  # their choices say nothing about the work before them
 
     def command_of(self, node: str) -> Branch:
         return self._commands.get(node, _UNDECLARED_COMMAND)
@@ -112,17 +112,15 @@ def _read(graph: Any, around: tuple[Any, ...]) -> Shape:
         return Piece(name, models, (), routers, tuple(inner))
 
     start = piece_of(START)
-    pieces, unrouted = [start] if start.models or start.inner else [], set()
+    pieces, error_handlers = [start] if start.models or start.inner else [], set()
     for name, spec in specs.items():
         piece = piece_of(name, spec.runnable)
         if handler := getattr(spec, "error_handler_node", None):
             edges.add((name, handler))
-        # A cache hit makes no callback, so only some of a cached node's choices could be seen.
-        if (spec.cache_policy and graph.cache is not None) or getattr(spec, "is_error_handler", False):
+        if getattr(spec, "is_error_handler", False):
             edges.update((name, end) for end in _targets(piece))
             piece = piece._replace(routers=())
-            unrouted.add(name)
-            branches.pop(name, None)
+            error_handlers.add(name)
         pieces.append(piece)
 
     names = {piece.name for piece in pieces}
@@ -132,7 +130,7 @@ def _read(graph: Any, around: tuple[Any, ...]) -> Shape:
         edges=tuple(sorted(filter(names.issuperset, edges))),
         entries=tuple(sorted(names.intersection(entries))),
     )
-    return Shape(workflow, branches, commands, unrouted, search.variables)
+    return Shape(workflow, branches, commands, error_handlers, search.variables)
 
 
 def _targets(piece: Piece) -> list[str]:

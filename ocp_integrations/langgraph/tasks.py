@@ -96,7 +96,7 @@ class Task(Scope):
         shape, node = self.graph.shape, self.step.name
         if isinstance(error, ParentCommand) and error.args[0].graph != Command.PARENT:
             outputs = error.args[0]  # a subgraph's, now addressed to this graph
-        if type(outputs) is not dict and node not in shape.unrouted and (chosen := _gotos(outputs)):
+        if type(outputs) is not dict and node not in shape.error_handlers and (chosen := _gotos(outputs)):
             routes = shape.routes(shape.command_of(node), chosen)
             self.step.routed(None, *routes)
             if error is not None:

@@ -24,6 +24,7 @@ class RouterGate:
     declared: Gate | None
     meanings: dict[Route, Meaning]
     bodies: dict[str, set[str]]  # for each piece that work goes back to, the pieces that then run again
+    once: set[str]  # those of them that cannot run twice without a decision in between
 
 
 def all_edges(workflow: Workflow) -> list[Edge]:
@@ -117,7 +118,8 @@ class _Shape:
         leading_here = reachable(self.before, [piece])
         own = {piece} if name != piece else set()
         bodies = {target: own | self.body(piece, target, leading_here) for target in repairs}
-        gate = RouterGate(name, piece, router.name, declared, {}, bodies)
+        once = {each for each in set().union(*bodies.values()) if not self.loops(each, avoiding=piece)}
+        gate = RouterGate(name, piece, router.name, declared, {}, bodies, once)
         for route in router.routes:
             gate.meanings[route] = Meaning.REFUSE if route in refusals else self.meaning(piece, route, gate)
         if Meaning.ACCEPT in gate.meanings.values():  # where one way on says yes, the others do not
@@ -128,6 +130,9 @@ class _Shape:
 
     def body(self, piece: str, repair: str, leading_here: set[str]) -> set[str]:
         return ({repair} | (reachable(self.after, [repair], avoiding=[piece]) & leading_here)) - {piece}
+
+    def loops(self, piece: str, avoiding: str) -> bool:
+        return piece in reachable(self.after, self.after.get(piece, ()), avoiding=[avoiding])
 
     def meaning(self, piece: str, route: Route, gate: RouterGate) -> Meaning:
         label, target = route

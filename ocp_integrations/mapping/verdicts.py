@@ -78,7 +78,12 @@ class Verdicts:
 
     def _take_work(self, call: Call, gate: RouterGate, repairs: list[str]) -> list[Attempt]:
         """The attempts that a decision is about. A refusal spares those that it does not send back."""
-        awaiting = call.awaiting.pop(gate, [])
+        # Work that was done again with no decision in sight met a cached judge, or a person's edit.
+        awaiting = [
+            each
+            for each in call.awaiting.pop(gate, ())
+            if each.name not in gate.once or _same_turn(each, call.latest[each.name])
+        ]
         if not awaiting and gate not in call.refusing:
             # A fix step has not run yet in the first round: the work came from before the loop.
             feeding = [call.latest[name] for name in call.plan.feeding(gate.piece) if name in call.latest]

@@ -38,6 +38,8 @@ def setup(request):
 
 @pytest.fixture(autouse=True)
 def nothing_is_kept():
+    for kept in (scopes.scopes, graph_call._unstored, off_loop._deferred):
+        kept.clear()
     yield
     lingering = {key for keys in scopes._lingering for key in keys}
     assert scopes.scopes.keys() <= lingering

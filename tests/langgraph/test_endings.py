@@ -9,7 +9,7 @@ from langgraph.errors import GraphRecursionError
 from langgraph.graph import START, StateGraph
 from langgraph.types import RetryPolicy, Send
 
-from ocp_integrations.langgraph import scopes
+from ocp_integrations.langgraph import OCPCallbackHandler, scopes
 from tests.langgraph.graphs import (
     PROMPT,
     State,
@@ -173,7 +173,6 @@ async def test_a_canceled_node_that_spends_on_in_its_thread(setup, provider, run
 
 async def test_canceled_runs_do_not_pile_up(setup, runs, monkeypatch):
     monkeypatch.setattr(scopes, "_MOST_LINGERING", 2)
-    scopes.scopes.clear()
     scopes._lingering.clear()
 
     async def gives_up(state):
@@ -201,3 +200,28 @@ def test_an_abandoned_async_stream(setup, provider, runs):
 
     asyncio.run(read_one())
     assert (ext(runs.one()["run"], "ending"), paying(runs.one())) == ("canceled", ["a.a1"])
+
+
+def test_a_stream_that_is_abandoned_with_the_object_that_holds_it(runs):
+    class Session:
+        def __init__(self):
+            graph = line(a=self.node, b=self.node).compile()
+            self.stream = graph.stream({"log": []}, {"callbacks": [OCPCallbackHandler()]})
+
+        def node(self, state):
+            return {"log": [MARKER]}
+
+    next(Session().stream)
+    gc.collect()
+    assert ext(runs.one()["run"], "ending") == "canceled"
+
+
+async def test_a_plain_model_call_that_is_canceled(provider, runs):
+    provider.script(Say(wait_for=(answer := threading.Event())))
+    running = asyncio.create_task(gpt().ainvoke(PROMPT, {"callbacks": [OCPCallbackHandler()]}))
+    await asyncio.to_thread(provider.wait_for_requests, 1)
+    running.cancel()
+    await asyncio.wait([running])
+    answer.set()
+    await asyncio.sleep(0)
+    assert statuses(runs.one()) == [("model.a1", "canceled")]

@@ -151,7 +151,8 @@ REPAIR = {
     "self-RAG, unsupported answer": (
         SELF_RAG,
         "generate,not supported,useful",
-        "retrieve+ grade_documents+ generate- generate/grade_generation+ ^generate2+ generate/grade_generation2+",
+        "retrieve+ grade_documents+ generate- generate/grade_generation+ ^generate2+ "
+        "generate/grade_generation2+",
     ),
     "self-RAG, poor documents": (
         SELF_RAG,
@@ -160,9 +161,11 @@ REPAIR = {
         "generate/grade_generation2+",
     ),
     "agentic RAG": (
-        "agent.tools_condition(tools:retrieve, END) rewrite>agent retrieve.grade_documents(generate, rewrite)",
+        "agent.tools_condition(tools:retrieve, END) rewrite>agent "
+        "retrieve.grade_documents(generate, rewrite)",
         "tools,rewrite,tools,generate",
-        "agent- retrieve- retrieve/grade_documents+ ^rewrite2 agent2 retrieve2 retrieve/grade_documents2 generate",
+        "agent- retrieve- retrieve/grade_documents+ ^rewrite2 agent2 retrieve2 "
+        "retrieve/grade_documents2 generate",
     ),
     "a tool loop inside a review loop": (
         "agent.tools_condition(tools, review) tools>agent review.route(revise:agent, accept:END)",
@@ -180,7 +183,8 @@ REPAIR = {
         "write- test+ ^write2- test2+ review2+ ^write3+ test3+ review3+",
     ),
     "two loops in a row": (
-        "plan>plan_review code>code_review plan_review.a(revise:plan, ok:code) code_review.b(revise:code, ok:END)",
+        "plan>plan_review code>code_review plan_review.a(revise:plan, ok:code) "
+        "code_review.b(revise:code, ok:END)",
         "revise,ok,revise,ok",
         "plan- plan_review+ ^plan2+ plan_review2+ code- code_review+ ^code2+ code_review2+",
     ),
@@ -259,7 +263,8 @@ NOT_REPAIR = {
     "debate": ("pro>con>judge judge.route(continue:pro, verdict:END)", "continue,verdict"),
     "game": ("move>check_winner check_winner.route(move, END)", "move,END"),
     "corrective RAG, which has no loop": (
-        "retrieve>grade_documents transform_query>web_search>generate grade_documents.decide(transform_query, generate)",
+        "retrieve>grade_documents transform_query>web_search>generate "
+        "grade_documents.decide(transform_query, generate)",
         "transform_query",
     ),
     "batch of tests": ("load>run_test>record record.route(run_test, END)", "run_test,END"),

@@ -220,6 +220,37 @@ def test_edits_between_a_breakpoint_and_its_resume(setup, provider, runs):
     assert directives(runs.one()) == ["resume", "update_state", "update_state"]
 
 
+def test_an_edit_that_runs_a_router_is_no_run(setup, runs):
+    builder = nodes(a=plain, b=plain).add_conditional_edges("a", lambda state: "b")
+    setup.compile(builder).update_state(setup.config(), {"log": [MARKER]}, "a")
+    assert runs.all() == []
+
+
+def test_a_verdict_that_a_person_writes_into_the_state(setup, provider, runs):
+    builder = line(write=asks(gpt()), review=plain)
+    builder.add_conditional_edges("review", lambda s: s["log"][-1], {"reject": "write", "approve": END})
+    graph, config = setup.compile(builder, {"interrupt_before": ["review"]}), setup.config()
+    graph.invoke({"log": []}, config)
+    graph.update_state(config, {"log": ["reject"]}, "review")
+    graph.invoke(None, config)
+    graph.update_state(config, {"log": ["approve"]}, "review")
+    graph.invoke(None, config)
+
+    assert statuses(runs.one()) == [("write.a1", SETTLED), ("write.a2", SETTLED)]
+    assert ext(runs.one()["run"], "ending") == "finished"
+
+
+def test_work_from_before_an_edit_is_not_judged_by_a_later_verdict(setup, provider, runs):
+    builder = line(write=asks(gpt()), review=lambda state: {"log": ["approve"]})
+    builder.add_conditional_edges("review", lambda s: s["log"][-1], {"reject": "write", "approve": END})
+    graph, config = setup.compile(builder, {"interrupt_before": ["review"]}), setup.config()
+    graph.invoke({"log": []}, config)
+    graph.update_state(config, {"log": ["reject"]}, "review")
+    graph.invoke(None, config)
+    graph.invoke(None, config)
+    assert statuses(runs.one()) == [("write.a1", SETTLED), ("write.a2", "done"), ("review.a1", "done")]
+
+
 @newest_only
 def test_a_drain_is_a_pause(setup, runs):
     from langgraph.errors import GraphDrained
@@ -244,7 +275,7 @@ def test_time_travel_in_a_finished_run_is_a_new_run_that_names_it(setup, provide
     graph, config = setup.compile(line(a=asks(gpt()), b=asks(gpt()), c=asks(gpt()))), setup.config()
     graph.invoke({"log": []}, config)
     original, past = runs.one(), before(graph, config, "b")
-    graph.invoke(None, {**past, **graph.update_state(past, {"log": [MARKER]})} if edited else past)
+    graph.invoke(None, {**past, **graph.update_state(past, {"log": [MARKER]}, "a")} if edited else past)
 
     kept, replay = runs.all()
     assert kept == original

@@ -132,3 +132,19 @@ def test_a_model_that_wraps_a_model_is_charged_once(setup, provider, runs):
 
     setup.run(line(ask=asks(Gateway())))
     assert attempt(runs.one(), "ask.a1")["cost"]["requests"] == 1
+
+
+async def test_a_background_call_that_starts_after_the_end_is_a_new_run(setup, provider, runs):
+    model, started, go = gpt(), [], asyncio.Event()
+
+    async def later():
+        await go.wait()
+        await model.ainvoke(PROMPT)
+
+    async def start(state):
+        started.append(asyncio.create_task(later()))
+
+    await setup.compile(line(start=start)).ainvoke({"log": []}, setup.config())
+    go.set()
+    await started[0]
+    assert [paying(each) for each in runs.all()] == [[], ["model.a1"]]

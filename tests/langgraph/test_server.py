@@ -34,6 +34,10 @@ async def review(state):
 builder = StateGraph(MessagesState).add_sequence([write, review]).add_edge(START, "write")
 builder.add_conditional_edges("review", lambda s: s["messages"][-1].text, {"revise": "write", "ok": END})
 graph = builder.compile().with_config(callbacks=[OCPCallbackHandler()])
+
+async def per_request(config):
+    quick = StateGraph(MessagesState).add_node(write).add_edge(START, "write").compile()
+    return quick.with_config(callbacks=[OCPCallbackHandler(labels={"tenant": "acme"})])
 """
 SERVE = """
 import os, sys
@@ -51,11 +55,14 @@ cli(["dev", "--no-browser", "--no-reload", "--host", "127.0.0.1", "--port", sys.
 def server(provider, runs, tmp_path, pytestconfig):
     (tmp_path / "app.py").write_text(APP)
     (tmp_path / "langgraph.json").write_text(
-        json.dumps({"dependencies": ["."], "graphs": {"app": "./app.py:graph"}})
+        json.dumps(
+            {"dependencies": ["."], "graphs": {"app": "./app.py:graph", "made": "./app.py:per_request"}}
+        )
     )
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     environment = {**os.environ, "PYTHONPATH": str(pytestconfig.rootpath)}
+    del environment["OCP_OUTPUT"]  # the default is the same folder
     with (
         (tmp_path / "server.log").open("w") as log,
         subprocess.Popen(
@@ -103,6 +110,10 @@ def test_langgraph_dev(server, runs, tmp_path):
     assert (ext(document["run"], "ending"), attempt(document, "write.a1")["session"]) == ("finished", thread)
     assert document["run"]["id"] in first.headers["content-location"]
     assert server.get(f"/threads/{thread}/state").json()["metadata"]["ocp_run_id"] == document["run"]["id"]
+    server.post(
+        "/runs/wait", json={"assistant_id": "made", "input": {"messages": [MARKER]}}
+    ).raise_for_status()
+    assert runs.all()[-1]["run"]["labels"] == {"tenant": "acme"}
     log = (tmp_path / "server.log").read_text()
     assert "Blocking call" not in log
     assert "[ocp_integrations]" not in log

@@ -156,6 +156,18 @@ def test_a_cache_hit_spends_nothing_and_is_no_attempt(setup, provider, runs):
     assert configuration_id(missed) == configuration_id(hit)
 
 
+def test_work_that_a_cached_judge_saw_gets_no_later_verdict(setup, runs):
+    drafts = iter(["bad", "bad", "good"])
+    policy = CachePolicy(key_func=lambda state: state["log"][-1])
+    builder = nodes(write=lambda state: {"log": [next(drafts)]})
+    builder.add_node("review", lambda state: {"log": [state["log"][-1]]}, cache_policy=policy)
+    builder.add_conditional_edges("review", lambda state: state["log"][-1], {"bad": "write", "good": END})
+    setup.run(builder.add_edge("write", "review"), compiling={"cache": InMemoryCache()})
+
+    writes = [status for id_, status in statuses(runs.one()) if id_.startswith("write")]
+    assert writes == ["rejected", "settled_unverified", "done"]
+
+
 async def test_the_functional_api(setup, provider, runs):
     provider.script("a", "b", Fail(500))
     model = gpt()
