@@ -4,7 +4,14 @@ from typing import TYPE_CHECKING, Any
 
 from agents.tracing import HandoffSpanData, Span
 
-from ocp_integrations.openai_agents.endings import CANCELED, FINISHED, OUT_OF_TURNS, REFUSED, Outcome
+from ocp_integrations.openai_agents.endings import (
+    CANCELED,
+    FAILURES,
+    FINISHED,
+    OUT_OF_TURNS,
+    REFUSED,
+    Outcome,
+)
 from ocp_integrations.openai_agents.scopes import Scope
 from ocp_integrations.openai_agents.spend import Meter
 from ocp_integrations.openai_agents.team import Member
@@ -24,7 +31,7 @@ class AgentScope(Scope):
     ahead_of_span = False  # its span has not started, and may never
     hands_to: str | None = None
     refused = False
-    out_of_turns = False
+    failure: Outcome | None = None  # known even where no exception says so
     untraced_checks: "UntracedChecks | None" = None
 
     def __init__(self, call: "CallScope", member: Member, previous: "AgentScope | None") -> None:
@@ -40,15 +47,16 @@ class AgentScope(Scope):
         return self
 
     def end(self, span: Span[Any], error: BaseException | None) -> None:
-        call = self.call
-        self.out_of_turns = span.error is not None and span.error["message"] == "Max turns exceeded"
+        call, self.untraced_checks = self.call, None
+        if span.error is not None:
+            self.failure = FAILURES.get(span.error["message"])
         if error is None and self.hands_to is not None and not (call.refused or call.crash):
             self.meter.close(None)
             self.step.end()
             call.handed_off()
             return
         outcome = call.outcome(error)
-        self.meter.close(None if self.out_of_turns else error)
+        self.meter.close(None if self.failure is OUT_OF_TURNS else error)
         self.end_step(outcome)
         if not call.has_span:
             call.close(outcome)
@@ -57,8 +65,8 @@ class AgentScope(Scope):
         outcome = of_call
         if of_call is REFUSED and not self.refused:  # a slow input guardrail refused an earlier agent
             outcome = FINISHED if self.hands_to else CANCELED
-        elif of_call is FINISHED and self.out_of_turns:  # the answer is an error handler's
-            outcome = OUT_OF_TURNS
+        elif of_call is FINISHED and self.failure is not None:  # the answer is an error handler's
+            outcome = self.failure
         self.step.end(*outcome)
 
 

@@ -10,7 +10,7 @@ from agents.tracing import AgentSpanData, Span
 from ocp_integrations.cost.fields import field
 from ocp_integrations.openai_agents import internals
 from ocp_integrations.openai_agents.agent import AgentScope
-from ocp_integrations.openai_agents.endings import Outcome, outcome_of
+from ocp_integrations.openai_agents.endings import OUT_OF_TURNS, Outcome, outcome_of
 from ocp_integrations.openai_agents.internals import Responses, Start
 from ocp_integrations.openai_agents.scopes import Scope
 from ocp_integrations.openai_agents.team import Member, Team, workflow_of
@@ -79,7 +79,7 @@ class CallScope(Scope):
         """Asked when its last agent's span ends, or failing that, its own."""
         if self._outcome is None:
             finish = internals.call_finish()
-            out_of_turns = self.last_agent is not None and self.last_agent.out_of_turns
+            out_of_turns = self.last_agent is not None and self.last_agent.failure is OUT_OF_TURNS
             self._outcome = outcome_of(error, finish, self.refused, self.crash, out_of_turns)
             self._pause = finish and finish.pause
         if error is not None:
@@ -98,7 +98,7 @@ class CallScope(Scope):
 
     def close(self, outcome: Outcome) -> None:
         self.trace.open_calls.pop(self, None)
-        self.last_agent = self._team = None
+        self.last_agent = self._team = self._outcome = None
         self.responses, self.awaits_agent = tuple, False
         if self.outer is not None:
             self.outer.requests += self.requests
@@ -129,17 +129,12 @@ class CallScope(Scope):
         trace, recorder = self.trace, self.trace.setup.recorder
         name = trace.name if self.outer is None else None
         workflow = self._team.workflow(name) if self._team else workflow_of(name or "agents")
-        around, step_key = context.whereabouts()
-        place = parent.place_for_work()
-        if isinstance(place, Step) and (
-            around is None or step_key in (place.key, parent.place and parent.place.step_key)
-        ):
+        if isinstance(place := parent.place_for_work(), Step) and not parent.has_foreign_step_inside():
             return recorder.start_call(workflow, parent=place)
         # A stream runs once it is drained, which can be after its trace ended. Other late work is a new run.
-        run = trace.run if around is None and start is not None and start.streamed else None
+        late_stream = not trace.held and start is not None and start.streamed
+        run = trace.run if late_stream and context.whereabouts()[0] is None else None
         resumes = start and start.resumes
-        if trace.reattached and self.outer is None:
-            resumes = trace.id
         return recorder.start_call(workflow, run=run, session=trace.session, run_id=trace.id, resumes=resumes)
 
 

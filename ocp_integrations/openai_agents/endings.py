@@ -3,7 +3,7 @@
 from asyncio import CancelledError
 from typing import NamedTuple
 
-from agents import MaxTurnsExceeded
+from agents import MaxTurnsExceeded, ModelBehaviorError
 
 from ocp_integrations.document.vocabulary import Ending
 from ocp_integrations.openai_agents.internals import Finish
@@ -20,6 +20,11 @@ CANCELED = Outcome("canceled")
 REFUSED = Outcome("refused")
 PAUSED = Outcome("paused")
 OUT_OF_TURNS = Outcome("failed", MaxTurnsExceeded.__name__)
+# Span errors that stay when an error handler supplies the answer. Other messages can hold text.
+FAILURES = {
+    "Max turns exceeded": OUT_OF_TURNS,
+    "Invalid JSON provided": Outcome("failed", ModelBehaviorError.__name__),
+}
 
 
 def raised(error: BaseException) -> Outcome:

@@ -5,6 +5,7 @@ both in its locals. When a release moves something, its reader warns once and gi
 """
 
 import os
+import re
 import sys
 import traceback
 import weakref
@@ -27,7 +28,7 @@ R = TypeVar("R")
 Guardrail = Any  # an input, output or tool guardrail
 Responses = Callable[[], Sequence[ModelResponse]]  # a call's responses so far
 
-_RELEASE = tuple(map(int, agents.__version__.split(".")[:2]))
+_RELEASE = tuple(map(int, re.findall(r"\d+", agents.__version__)[:2]))
 TRACES_TOOL_GUARDRAILS = _RELEASE >= (0, 29)
 # Before this, a nested call's turn spans also count what its parallel siblings spent.
 ISOLATES_SPAN_USAGE = _RELEASE >= (0, 27)
@@ -147,10 +148,10 @@ def call_finish() -> Finish | None:
 
 
 def _pause_name(responses: Iterable[ModelResponse]) -> str:
-    """From ids that the provider made, which a `RunState` keeps wherever it is resumed."""
+    """From ids and counts that the provider made, which a `RunState` keeps wherever it is resumed."""
     ids = [
-        (response.response_id, [getattr(item, "call_id", None) for item in response.output])
-        for response in responses
+        (each.response_id, each.usage.total_tokens, [getattr(item, "call_id", None) for item in each.output])
+        for each in responses
     ]
     return f"pause-{digest(repr(ids), 32)}"
 
@@ -228,10 +229,10 @@ def has_default_settings(agent: Agent[Any]) -> bool:
     return agent.model_settings == agents.ModelSettings()
 
 
-def registered_processors() -> Sequence[object]:
-    """Empty under a custom trace provider."""
+def registered_processors() -> Sequence[object] | None:
+    """None under a custom trace provider, or before the SDK has made its own."""
     group = getattr(setup.GLOBAL_TRACE_PROVIDER, "_multi_processor", None)
-    return getattr(group, "_processors", ())
+    return getattr(group, "_processors", None)
 
 
 def tracing_disabled() -> bool:

@@ -7,6 +7,7 @@ from agents import Agent, ModelSettings, RunConfig
 from agents.models import get_default_model, get_default_model_settings
 
 from ocp_integrations.cost.fields import field, word
+from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping.declared import Model
 from ocp_integrations.openai_agents import internals
 
@@ -15,8 +16,9 @@ _ROUTING_PREFIXES = ("openai", "litellm", "any-llm")
 
 class Choice(NamedTuple):
     model: Model
-    untraced_effort: str | None = None  # given through `extra_args` or `extra_body`, which spans leave out
     custom: bool = False  # the host's own `Model` class may answer, and need not start a span
+    untraced_effort: str | None = None
+    service_tier: str | None = None  # as asked for
 
 
 UNKNOWN = Choice(Model(None))
@@ -40,8 +42,10 @@ def choice_of(agent: Agent[Any], config: RunConfig) -> Choice:
         effort = _effort_in(overrides)
     elif effort != default_effort and (name or chosen) and internals.has_default_settings(agent):
         effort = default_effort
-    untraced = (overrides and _extra_effort(overrides)) or _extra_effort(settings)
-    return Choice(Model(name, untraced or effort), untraced, custom)
+    if not (extras := _extras(settings, overrides)):
+        return Choice(Model(name, effort), custom)
+    untraced = word(extras.get("reasoning_effort") or field(extras.get("reasoning"), "effort"))
+    return Choice(Model(name, untraced or effort), custom, untraced, word(extras.get("service_tier")))
 
 
 def _is_the_sdks(model_or_provider: object) -> bool:
@@ -62,10 +66,9 @@ def _effort_in(settings: ModelSettings) -> str | None:
     return None if settings.reasoning is None else word(field(settings.reasoning, "effort"))
 
 
-def _extra_effort(settings: ModelSettings) -> str | None:
-    for extra in (settings.extra_body, settings.extra_args):
-        if extra and (
-            effort := field(extra, "reasoning_effort") or field(field(extra, "reasoning"), "effort")
-        ):
-            return word(effort)
-    return None
+def _extras(settings: ModelSettings, overrides: ModelSettings | None) -> Json:
+    """Request fields that are passed through as they are. Spans leave them out."""
+    if overrides is not None and (overrides.extra_args or overrides.extra_body):
+        settings = settings.resolve(overrides)
+    body = settings.extra_body
+    return {**(settings.extra_args or {}), **(body if isinstance(body, dict) else {})}

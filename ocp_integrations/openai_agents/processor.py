@@ -24,7 +24,12 @@ _TRACING_DISABLED = (
     "call set_trace_processors([OCPProcessor()]) instead."
 )
 _FLUSH_SECONDS = 10  # `flush_traces()` takes no timeout, and a store can be down
+_NOT_REGISTERED = (
+    "OCPProcessor recorded nothing, and is not among the OpenAI Agents SDK's trace processors. Add it with "
+    "add_trace_processor, after any code or instrumentation that calls set_trace_processors."
+)
 _ages = count()
+_never_called: list["OCPProcessor"] = []  # the newest processor, until the SDK shows any of ours a trace
 
 
 class OCPProcessor(TracingProcessor):
@@ -38,13 +43,16 @@ class OCPProcessor(TracingProcessor):
         self._setup = Setup(RunRecorder(**options), _checked_agents(agents))
         self._age = next(_ages)
         self._closed = False
-        self._saw_trace = False
         _watch_process()
-        self._warn_if_never_called()
+        if self._setup.recorder.enabled:
+            _never_called[:] = [self]
+            if internals.tracing_disabled():
+                warn_once("openai-agents tracing", _TRACING_DISABLED)
 
     def close(self) -> None:
         """Record no further traces. Those in progress are still written when they end."""
-        self._warn_if_never_called()
+        if self in _never_called:
+            _explain_silence()
         self._closed = True
 
     @guarded
@@ -72,35 +80,36 @@ class OCPProcessor(TracingProcessor):
 
     def _elect(self) -> Setup | None:
         """Whose options a new trace is recorded with."""
-        self._saw_trace = True
+        _never_called.clear()
         newest = None if self._closed else self
-        for other in internals.registered_processors():
-            if isinstance(other, OCPProcessor) and not other._closed:
-                other._saw_trace = True
-                if newest is None or other._age > newest._age:
-                    newest = other
+        for other in internals.registered_processors() or ():
+            if (
+                isinstance(other, OCPProcessor)
+                and not other._closed
+                and (not newest or other._age > newest._age)
+            ):
+                newest = other
         return newest._setup if newest and newest._setup.recorder.enabled else None
-
-    def _warn_if_never_called(self) -> None:
-        wanted = not self._closed and self._setup.recorder.enabled
-        if wanted and not self._saw_trace and internals.tracing_disabled():
-            warn_once("openai-agents tracing", _TRACING_DISABLED)
 
 
 @cache
 def _watch_process() -> None:
     context.add_locator(spans.locate)
-    atexit.register(_warn_at_exit)
+    atexit.register(_explain_silence)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=spans.forget_all)
 
 
 @guarded
-def _warn_at_exit() -> None:
-    """The host may have disabled tracing after it made the processor."""
-    for processor in internals.registered_processors():
-        if isinstance(processor, OCPProcessor):
-            processor._warn_if_never_called()
+def _explain_silence() -> None:
+    """The host may have disabled tracing, or replaced the processors, after it made ours."""
+    if not any(not processor._closed for processor in _never_called):
+        return
+    registered = internals.registered_processors()
+    if internals.tracing_disabled():
+        warn_once("openai-agents tracing", _TRACING_DISABLED)
+    elif registered is not None and not any(isinstance(each, OCPProcessor) for each in registered):
+        warn_once("openai-agents processors", _NOT_REGISTERED)
 
 
 def _checked_agents(agents: Iterable[Agent[Any]] | None) -> tuple[Agent[Any], ...]:

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agents import Agent
 from agents.tracing import Span, Trace
-from agents.tracing.traces import ReattachedTrace
 
 from ocp_integrations.openai_agents.endings import CANCELED, raised
 from ocp_integrations.recording import context
+from ocp_integrations.recording.draft import derived_run_id
 from ocp_integrations.recording.live import LiveRun
 from ocp_integrations.recording.recorder import RunRecorder
 from ocp_integrations.recording.steps import Step
@@ -50,6 +50,12 @@ class Scope:
         """Where a call or a request that starts in here belongs."""
         return self.place
 
+    def has_foreign_step_inside(self) -> bool:
+        """Whether the calling code is in another framework's step, or another run's block, within this."""
+        run, step_key = context.whereabouts()
+        own = self.place
+        return run is not None and (own is None or (run, step_key) != (own.run, own.step_key))
+
 
 @dataclass(slots=True)
 class _BetweenCalls:
@@ -65,10 +71,9 @@ class TraceScope(Scope):
     agent = None
     place: context.Place | None = None
     in_runner = False
-    held = False
+    held = False  # between its start and end callbacks, which a trace resumed in its own process lacks
     run: LiveRun | None = None
     seen_error = 0  # the `id` of the last exception that a call ended with
-    _owns_run = False
 
     def __init__(self, trace: Trace, setup: Setup) -> None:
         self.setup = setup
@@ -76,7 +81,6 @@ class TraceScope(Scope):
         self.name = None if trace.name == _DEFAULT_TRACE_NAME else str(trace.name)
         group_id = getattr(trace, "group_id", None)
         self.session = None if group_id is None else str(group_id)
-        self.reattached = isinstance(trace, ReattachedTrace)  # resumed in this process; it has no callbacks
         self.span_ids: list[str] = []
         self.open_calls: dict[CallScope, None] = {}
 
@@ -85,7 +89,6 @@ class TraceScope(Scope):
         return self
 
     def hold(self) -> None:
-        self._owns_run = context.whereabouts()[0] is None
         self.run = self.setup.recorder.hold_run(self.id)
         self.place = _BetweenCalls(self.run)
         self.held = True
@@ -98,7 +101,8 @@ class TraceScope(Scope):
             for call in list(self.open_calls):
                 if call.awaits_agent:
                     call.close(CANCELED if error is None else raised(error))
-            if error is not None and id(error) != self.seen_error and self._owns_run and self.run.has_work:
-                self.run.end(*raised(error))  # the host's own code raised, between calls
+            hosts_code_raised = id(error) != self.seen_error and self.run.has_work
+            if error is not None and hosts_code_raised and self.run.id == derived_run_id(self.id):
+                self.run.end(*raised(error))
         finally:
             self.run.release()

@@ -11,7 +11,7 @@ from ocp_integrations.openai_agents.agent import HandoffScope
 from ocp_integrations.openai_agents.calls import CallScope, start_agent
 from ocp_integrations.openai_agents.checks import CheckScope
 from ocp_integrations.openai_agents.scopes import Scope, Setup, TraceScope
-from ocp_integrations.openai_agents.spend import ModelScope, TurnScope
+from ocp_integrations.openai_agents.spend import ModelScope, TurnScope, start_voice_request
 from ocp_integrations.openai_agents.tools import ToolScope
 from ocp_integrations.recording import context
 from ocp_integrations.recording.guard import guarded
@@ -29,6 +29,8 @@ _OPENERS: dict[str, Callable[[Scope, Any], Scope]] = {
     "turn": TurnScope,
     "response": ModelScope,
     "generation": ModelScope,
+    "speech": start_voice_request,
+    "transcription": start_voice_request,
     "function": ToolScope,
     "handoff": HandoffScope,
     "guardrail": CheckScope,

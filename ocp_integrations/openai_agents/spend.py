@@ -10,8 +10,10 @@ from agents.tracing import Span, TurnSpanData
 
 from ocp_integrations.cost import openai_agents as usage
 from ocp_integrations.cost.errors import reply_of_error
-from ocp_integrations.cost.tokens import REFUSED, UNMETERED
+from ocp_integrations.cost.fields import word
+from ocp_integrations.cost.tokens import REFUSED, UNMETERED, Reply, Requested
 from ocp_integrations.openai_agents import internals
+from ocp_integrations.openai_agents.endings import FAILURES
 from ocp_integrations.openai_agents.models import Choice
 from ocp_integrations.openai_agents.scopes import Scope
 from ocp_integrations.recording import context
@@ -43,6 +45,11 @@ class Meter:
         name, effort = self.choice.model
         return self.step.start_request(name, effort=effort)
 
+    def end_request(self, request: Request, reply: Reply) -> None:
+        if self.choice.service_tier and not reply.service_tier:
+            reply = reply._replace(service_tier=self.choice.service_tier)
+        request.end(reply)
+
     def catch_up(self) -> bool:
         """Tell the responses that no span has. True if there were new responses."""
         responses, seen = self.call.responses(), self.call.responses_seen
@@ -53,7 +60,7 @@ class Meter:
             request, self.lacks_usage = self.lacks_usage, None
             for _ in range(0 if self.has_spans else response.usage.requests - 1):
                 self.start_request().end(REFUSED)  # a retry: the usage is that of all tries
-            (request or self.start_request()).end(usage.reply_of_usage(response.usage))
+            self.end_request(request or self.start_request(), usage.reply_of_usage(response.usage))
         self.spans_had_usage = False
         return True
 
@@ -63,7 +70,7 @@ class Meter:
         if error is None or self.has_spans or last_turn_is_told:
             return
         if self.turn_usage is not None:
-            self.start_request().end(usage.reply_of_usage(self.turn_usage))
+            self.end_request(self.start_request(), usage.reply_of_usage(self.turn_usage))
         elif self.choice.custom and not self.between_requests:
             is_models_error = not (self.turn_has_tool or self.turn_has_inner_call)
             self.start_request().end(reply_of_error(error) if is_models_error else UNMETERED)
@@ -79,7 +86,11 @@ class TurnScope(Scope):
             meter.turn_has_inner_call = meter.turn_has_tool = meter.between_requests = False
 
     def end(self, span: Span[Any], error: BaseException | None) -> None:
-        if error is not None and self.agent is not None:
+        if self.agent is None:
+            return
+        if span.error is not None:
+            self.agent.failure = FAILURES.get(span.error["message"])
+        if error is not None:
             meter = self.agent.meter
             if not meter.turn_has_inner_call and (internals.ISOLATES_SPAN_USAGE or meter.call.outer is None):
                 meter.turn_usage = span.span_data.usage
@@ -94,7 +105,7 @@ class ModelScope(Scope):
     def __init__(self, parent: Scope, data: Any) -> None:
         super().__init__(parent)
         if not self.in_runner or self.agent is None:
-            self._request = _hosts_own_request(parent, data)
+            self._request = _hosts_own_request(parent, usage.requested(data))
             return
         meter = self._meter = self.agent.meter
         meter.has_spans, meter.lacks_usage = True, None
@@ -108,25 +119,33 @@ class ModelScope(Scope):
         )
 
     def end(self, span: Span[Any], error: BaseException | None) -> None:
-        if self._request is None:
+        request, meter, data = self._request, self._meter, span.span_data
+        if request is None:
             return
-        data = span.span_data
         reply = usage.reply_of(data)
-        self._request.end(reply if error is None or reply.tokens else reply_of_error(error))
-        if self._meter is not None and data.usage is not None:
-            self._meter.spans_had_usage = True
-        elif self._meter is not None and reply.tokens is None and error is None:
-            self._meter.lacks_usage = self._request
+        if error is not None and reply.tokens is None:
+            reply = reply_of_error(error)
+        if meter is None:
+            request.end(reply)
+            return
+        meter.end_request(request, reply)
+        if data.usage is not None or reply.tokens is not None:
+            meter.spans_had_usage = True
+        elif error is None:
+            meter.lacks_usage = request
 
 
-def _hosts_own_request(parent: Scope, data: Any) -> Request | None:
+def start_voice_request(parent: Scope, data: Any) -> Scope:
+    """Speech and transcription are billed, but their spans have no usage."""
+    _hosts_own_request(parent, Requested(word(data.model), None, None))
+    return Scope(parent)
+
+
+def _hosts_own_request(parent: Scope, requested: Requested) -> Request | None:
     """A tool, a guardrail or plain code in a trace called a model without a `Runner`."""
-    own = parent.place_for_work()
-    place = context.current_place()
-    if place is None or (own is not None and own.started_us > place.started_us):
-        place = own
+    place = context.current_place() if parent.has_foreign_step_inside() else parent.place_for_work()
     if place is None:
         return None
     if parent.call is not None:
         parent.call.requests += 1
-    return Request(place.run, place.step_key, *usage.requested(data))
+    return Request(place.run, place.step_key, *requested)

@@ -4,6 +4,7 @@ import gc
 import threading
 import weakref
 
+import openai
 import pytest
 from agents import (
     Runner,
@@ -13,6 +14,7 @@ from agents import (
     function_tool,
     generation_span,
     trace,
+    transcription_span,
 )
 
 import ocp_integrations as ocp
@@ -229,6 +231,27 @@ def test_spans_that_the_host_makes_itself_are_recorded(provider, runs, warnings_
 
     writer = attempt(runs.one(), "writer.a1")
     assert (writer["model"]["raw"], unmetered(runs.one()), warnings_logged) == ("gpt-4.1", 1, [])
+
+
+def test_usage_that_comes_after_the_trace_ended_rewrites_the_document(runs):
+    with trace("early"), agent_span("writer"):
+        late = generation_span(model="gpt-4.1")
+        late.start()
+    assert unmetered(runs.one()) == 1
+
+    late.span_data.usage = openai.OpenAI().responses.create(model="gpt-4.1", input=PROMPT).usage.model_dump()
+    late.finish()
+
+    assert (attempt(runs.one(), "writer.a1")["cost"]["requests"], unmetered(runs.one())) == (1, 0)
+
+
+async def test_voice_requests_are_unmetered_and_not_free(runs):
+    with trace("voice"):
+        with transcription_span(model="gpt-4o-transcribe", output=MARKER):
+            pass
+        await Runner.run(agent("writer"), PROMPT)
+
+    assert (attempt(runs.one(), "run.a1")["model"]["raw"], unmetered(runs.one())) == ("gpt-4o-transcribe", 1)
 
 
 def test_a_trace_that_is_never_finished_is_written_once_nothing_can_reach_it(processor, runs):

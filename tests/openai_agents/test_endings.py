@@ -76,6 +76,14 @@ async def test_invalid_output_fails_with_its_cost(run, provider, runs, reply):
     assert failure(runs.one()) == ("failed", "ModelBehaviorError", 1, "failed")
 
 
+async def test_invalid_output_that_an_error_handler_replaces_still_fails_the_attempt(run, runs):
+    handlers = {"invalid_final_output": lambda _: Answer(number=0)}
+
+    await run(agent("counter", output_type=Answer), error_handlers=handlers)
+
+    assert failure(runs.one()) == ("failed", "ModelBehaviorError", 1, "finished")
+
+
 async def test_a_request_that_timed_out_fails_the_attempt_and_is_unmetered(run, provider, runs):
     answer = threading.Event()
     provider.script(Say(wait_for=answer))

@@ -1,3 +1,4 @@
+import os
 import subprocess
 
 import agents
@@ -117,6 +118,15 @@ def test_with_tracing_disabled_it_warns_once_with_the_remedy(monkeypatch, warnin
     assert "set_trace_processors([OCPProcessor()])" in warning
 
 
+def test_a_processor_that_other_code_replaced_says_so_when_closed(processor, warnings_logged):
+    set_trace_processors([])
+
+    processor.close()
+
+    (warning,) = warnings_logged
+    assert "is not among" in warning
+
+
 DISABLED_LATER = """
 import os, agents
 from ocp_integrations import OCPProcessor
@@ -157,6 +167,27 @@ def test_a_slow_processor_ahead_of_ours_costs_no_run_at_exit(runs):
 
     assert "shutdown timeout reached" in child.stderr
     assert list(map(ending, runs.all())) == ["finished", "canceled"]
+
+
+FORK_INSIDE_AN_AGENT = """
+import os, agents
+from ocp_integrations import OCPProcessor
+
+agents.set_trace_processors([OCPProcessor()])
+with agents.trace("forking"), agents.agent_span("parent"):
+    if os.fork() == 0:
+        with agents.agent_span("child"):
+            pass
+        os._exit(0)
+    os.wait()
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_childs_work_is_a_run_of_its_own(runs):
+    python(FORK_INSIDE_AN_AGENT)
+
+    assert [[each["id"] for each in run["attempts"]] for run in runs.all()] == [["parent.a1"], ["child.a1"]]
 
 
 def test_without_the_sdk_the_error_names_the_extra():

@@ -1,6 +1,6 @@
 import sys
 
-from agents import Handoff, handoff
+from agents import Handoff, RunConfig, handoff
 from agents.mcp import MCPServerStdio
 
 from tests.openai_agents.kit import (
@@ -151,6 +151,26 @@ async def test_a_failed_agent_tool_does_not_fail_its_caller(run, provider, runs)
     assert statuses(document) == [("lead.a1", "settled_unverified"), ("lead/researcher.a1", "failed")]
     assert tool_counts(attempt(document, "lead.a1")) == {"research": (1, 1)}
     assert ending(document) == "finished"
+
+
+async def test_a_streamed_agent_tool_nests_like_any_other(run, provider, runs):
+    provider.script(ask("research"))
+
+    await run(
+        agent("lead", tools=[agent("researcher").as_tool("research", "", on_stream=lambda event: None)])
+    )
+
+    assert (edges(runs.one(), "spawn"), unmetered(runs.one())) == ({("lead", "lead/researcher")}, 0)
+
+
+async def test_an_agent_tool_with_tracing_disabled_is_not_taken_for_free(run_with_turns, provider, runs):
+    untraced = agent("researcher").as_tool("research", "", run_config=RunConfig(tracing_disabled=True))
+    provider.script(ask("research"))
+
+    await run_with_turns(agent("lead", tools=[untraced]))
+
+    metered = sum(each["cost"]["requests"] for each in runs.one()["attempts"])
+    assert metered + unmetered(runs.one()) == 3
 
 
 MCP_SERVER = """
