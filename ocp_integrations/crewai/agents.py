@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from crewai.events.types.agent_events import LiteAgentExecutionErrorEvent
+
 from ocp_integrations.crewai import crew_shape, internals
 from ocp_integrations.crewai.scopes import Kickoff, Scope, find, here, raised, remember
 from ocp_integrations.crewai.tries import Check, Work
@@ -30,11 +32,11 @@ def kickoff_completed(agent: Any, event: object) -> None:
         work.end()
 
 
-def kickoff_failed(agent: Any, event: object) -> None:
+def kickoff_failed(agent: Any, event: LiteAgentExecutionErrorEvent) -> None:
     if work := find(Work, agent):
-        work.end("failed", raised())
+        work.end("failed", raised(event.error))
     elif judge := _judge(here()):
-        judge.judge_error = raised()
+        judge.judge_error = raised(event.error)
 
 
 def executor_started(executor: Any) -> None:

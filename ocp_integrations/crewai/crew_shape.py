@@ -24,6 +24,7 @@ class CrewShape(NamedTuple):
     output_files: dict[int, str]
     roles: dict[int, str]
     planning: str | None
+    has_run: bool  # before this kickoff
 
 
 def workflow_of(name: str, *pieces: Piece, **order: Any) -> Workflow:
@@ -49,17 +50,16 @@ def shape_of(crew: Crew) -> CrewShape:
         edges += [(planning, name) for name in names]
     workflow = workflow_of(crew.name or "crew", *pieces, edges=tuple(dict.fromkeys(edges)))
     files = {id(task): output_file(task, name_of[id(task)], has_run) for task in tasks if task.output_file}
-    return CrewShape(workflow, name_of, files, roles, planning if crew.planning else None)
+    return CrewShape(workflow, name_of, files, roles, planning if crew.planning else None, has_run)
 
 
 def remember_templates(crew: Crew, shape: CrewShape) -> None:
     """Call once the inputs are filled in."""
     for agent in crew.agents:
-        if role := shape.roles.get(id(agent)):
-            templates.remember(agent, "role", role)
-    for task in crew.tasks if shape.output_files else ():
-        if path := shape.output_files.get(id(task)):
-            templates.remember(task, "output_file", path)
+        templates.remember(agent, "role", has_run=shape.has_run)
+    for task in crew.tasks:
+        if task.output_file:
+            templates.remember(task, "output_file", has_run=shape.has_run)
 
 
 def lone_workflow(name: str, agent: Any, guardrails: tuple[Guardrail, ...] = ()) -> Workflow:
@@ -96,18 +96,24 @@ def declared_guardrails(worker: Any) -> tuple[Guardrail, ...]:
 def models_of(llm: Any) -> tuple[Model, ...]:
     if llm is None:
         return ()
-    model, _, effort = requested(llm)
-    return (_named_model(llm) if isinstance(llm, str) else Model(model, effort),)
+    if isinstance(llm, str):
+        return _named_models(llm)
+    model, _, effort = requested(fields_of(llm))
+    return (Model(model, effort),)
+
+
+def fields_of(llm: Any) -> Any:
+    """Asking a pydantic model for a field that it lacks is slow, and asking its dict is not."""
+    return getattr(llm, "__dict__", llm)
 
 
 @lru_cache(maxsize=64)
-def _named_model(name: str) -> Model:
+def _named_models(name: str) -> tuple[Model, ...]:
     """CrewAI builds a manager's or a planner's LLM later, and its requests may drop the name's prefix."""
     try:
-        model, _, effort = requested(create_llm(name))
+        return models_of(create_llm(name))
     except Exception:  # CrewAI is about to raise this to the user
-        return Model(name)
-    return Model(model, effort)
+        return (Model(name),)
 
 
 def _piece(crew: Crew, task: Task, name: str, roles: dict[int, str]) -> Piece:

@@ -9,7 +9,7 @@ from crewai.events.types.agent_events import (
     AgentExecutionErrorEvent,
     AgentExecutionStartedEvent,
 )
-from crewai.events.types.crew_events import CrewKickoffCompletedEvent
+from crewai.events.types.crew_events import CrewKickoffCompletedEvent, CrewKickoffFailedEvent
 from crewai.execution import get_execution_uuid
 
 from ocp_integrations.crewai import crew_shape, internals
@@ -24,14 +24,12 @@ class CrewKickoff(Kickoff):
         self.announced = announced
         # Every other way to start a crew gives it an execution id.
         self.is_replay = get_execution_uuid() is None or internals.crew_in("replay") is crew
-        self.has_planned = self.shape.planning is None
         super().__init__(crew, self.shape.workflow)
 
     def name_of(self, task: Task) -> str | None:
         name = self.shape.tasks.get(id(task))
-        if name is None and not self.has_planned and self.announced:
-            name = self.shape.planning
-        self.has_planned |= name is not None
+        if name is None and internals.is_planning():
+            return self.shape.planning
         return name
 
     def end(self, ending: Ending | None = None, error: Error = None) -> None:
@@ -42,6 +40,12 @@ class CrewKickoff(Kickoff):
 
 class Errand(Kickoff):
     """An agent's work on a task that CrewAI never announces: in the main, one delegated to it."""
+
+
+def crew_starting(crew: Crew) -> None:
+    """A crew that is resumed from a checkpoint has no start event."""
+    if crew.checkpoint_kickoff_event_id is not None:
+        CrewKickoff(crew, announced=False)
 
 
 def crew_started(crew: Crew, event: object) -> None:
@@ -59,8 +63,8 @@ def crew_completed(crew: Crew, event: CrewKickoffCompletedEvent) -> None:
     remember(event.output, _end_crew(crew, None))
 
 
-def crew_failed(crew: Crew, event: object) -> None:
-    _end_crew(crew, "failed", raised())
+def crew_failed(crew: Crew, event: CrewKickoffFailedEvent) -> None:
+    _end_crew(crew, "failed", raised(event.error))
 
 
 def _end_crew(crew: Crew, ending: Ending | None, error: Error = None) -> Kickoff:
@@ -77,7 +81,7 @@ def _end_crew(crew: Crew, ending: Ending | None, error: Error = None) -> Kickoff
 
 
 def _join(crew: Crew) -> CrewKickoff:
-    """The kickoff of a crew that emitted no start event here: a resumed one, or one that failed early."""
+    """The kickoff of a crew whose start event has not come, or came in another context."""
     kickoff = kickoff_of(crew)
     if isinstance(kickoff, CrewKickoff) and not kickoff.ended and kickoff.execution == get_execution_uuid():
         return kickoff
@@ -87,8 +91,8 @@ def _join(crew: Crew) -> CrewKickoff:
 def join_before_kickoff() -> None:
     """A `before_kickoff` callback runs ahead of the start event, and can call a model."""
     crew = internals.crew_in("prepare_kickoff")
-    if crew is not None and find(CrewKickoff, crew) is None:
-        CrewKickoff(crew, announced=False)
+    if crew is not None:
+        _join(crew)
 
 
 def task_started(task: Task, event: object) -> None:
@@ -101,10 +105,8 @@ def task_started(task: Task, event: object) -> None:
 def _start_in_crew(task: Task) -> Work | None:
     kickoff = here()
     if not isinstance(kickoff, CrewKickoff) or kickoff.ended:
-        crew = getattr(task.agent, "crew", None)
-        if not (isinstance(crew, Crew) and any(each is task for each in crew.tasks)):
-            return None
-        if crew.checkpoint_kickoff_event_id is None and internals.crew_in("replay") is not crew:
+        crew = internals.crew_in("replay")  # early releases give it no start event
+        if crew is None:
             return None
         kickoff = _join(crew)
     name = kickoff.name_of(task)
@@ -134,7 +136,7 @@ def agent_started(agent: Any, event: AgentExecutionStartedEvent) -> None:
     # A task that a checkpoint caught halfway goes on without a start event.
     if work := find(Work, task) or _start_in_crew(task):
         work.enter()
-        work.begin()
+        work.start_agent()
         return
     name, errand = _coworker_name(agent), kickoff_of(task)
     # Nothing says whether an error was an agent's last, so its errand ended then. A retry runs in the
@@ -143,7 +145,7 @@ def agent_started(agent: Any, event: AgentExecutionStartedEvent) -> None:
         errand.ended = False
     else:
         errand = Errand(task, crew_shape.lone_workflow(name, agent))
-    Work(task, errand, name)
+    Work(task, errand, name).start_agent()
 
 
 def agent_completed(agent: Any, event: AgentExecutionCompletedEvent) -> None:

@@ -8,33 +8,29 @@ do not run that hook first.
 from typing import Any
 
 from crewai.events import crewai_event_bus
-from crewai.hooks import InterceptionPoint, register_hook, unregister_hook
+from crewai.hooks import InterceptionPoint, get_hooks, register_hook, unregister_hook
 
-from ocp_integrations.crewai import events, relay, scopes
+from ocp_integrations.crewai import crews, events, relay, scopes
 from ocp_integrations.recording import context
 from ocp_integrations.recording.guard import guarded
 from ocp_integrations.recording.steps import Call, Step
 
 
 def connect() -> None:
-    _unregister()
-    register_hook(InterceptionPoint.EXECUTION_START, _execution_started)
-    for kind in relay.EVENTS:
+    if _execution_started not in get_hooks(InterceptionPoint.EXECUTION_START):
+        register_hook(InterceptionPoint.EXECUTION_START, _execution_started)
+    for kind in relay.STARTS:
         crewai_event_bus.register_handler(kind, relay.receive)
     context.add_locator(_locate)
     events.attach()
 
 
 def disconnect() -> None:
-    _unregister()
-    if scopes.locate() is None:
-        events.detach()
-
-
-def _unregister() -> None:
     unregister_hook(InterceptionPoint.EXECUTION_START, _execution_started)
-    # A relayed kickoff that is under way needs the handlers, and takes them off when it ends.
-    relay.retire_handlers()
+    for kind in relay.STARTS:
+        crewai_event_bus.off(kind, relay.receive)
+    if scopes.locate() is None:  # a kickoff that is under way here keeps its sink
+        events.detach()
 
 
 @guarded
@@ -42,6 +38,8 @@ def _execution_started(hook_context: Any) -> None:
     if not events.is_attached():
         relay.hand_over(hook_context)
         events.attach()
+    if hook_context.crew is not None:
+        crews.crew_starting(hook_context.crew)
 
 
 @guarded

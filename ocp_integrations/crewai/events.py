@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from crewai.events.stream_context import add_stream_sink
 from crewai.events.types import (
     agent_events,
     crew_events,
@@ -63,13 +62,13 @@ def sink(source: Any, event: Any) -> None:
 
 def is_attached() -> bool:
     """Whether the sink gets the events of this context."""
-    return sink in internals.stream_sinks()
+    return internals.has_sink(sink)
 
 
 def attach() -> None:
     if not is_attached():
-        add_stream_sink(sink)
+        internals.add_sink(sink)
 
 
 def detach() -> None:
-    internals.remove_stream_sink(sink)
+    internals.remove_sink(sink)

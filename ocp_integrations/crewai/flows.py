@@ -10,6 +10,7 @@ from crewai.events.types.flow_events import (
     MethodExecutionFinishedEvent,
     MethodExecutionStartedEvent,
 )
+from crewai.execution import get_execution_uuid
 from crewai.flow.async_feedback.types import HumanFeedbackPending
 from crewai.flow.flow_context import current_flow_defer_trace_finalization
 
@@ -27,6 +28,8 @@ class FlowKickoff(Kickoff):
         self.shape = flow_shape.shape_of(flow)
         self.running: dict[Method, None] = {}
         pending = flow.pending_feedback
+        if pending and pending.execution_uuid not in (None, get_execution_uuid()):
+            pending = None  # a paused flow that is kicked off afresh
         self.resumed_method = pending.method_name if pending else None
         # A turn of a conversational flow has no end event: the end is left to the whole conversation.
         self.is_turn = current_flow_defer_trace_finalization.get()

@@ -1,27 +1,36 @@
 """Every use of CrewAI's private attributes and of the call stack."""
 
 import sys
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Mapping
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any
 
 from crewai import Crew
 from crewai.events import stream_context
+from crewai.events.stream_context import StreamSink
 from crewai.flow.flow_definition import FlowDefinition
 
 from ocp_integrations._trouble import warn_once
 
-_DEEPEST_FRAME = 60
+# Read only if CrewAI's own list of sinks is not where we know it.
+_sink_added: ContextVar[bool] = ContextVar("ocp_crewai_sink_added", default=False)
 
 
-def stream_sinks() -> tuple[stream_context.StreamSink, ...]:
-    return stream_context._stream_sinks.get()
+def has_sink(sink: StreamSink) -> bool:
+    sinks = getattr(stream_context, "_stream_sinks", None)
+    return _sink_added.get() if sinks is None else sink in sinks.get()
 
 
-def remove_stream_sink(sink: stream_context.StreamSink) -> None:
+def add_sink(sink: StreamSink) -> None:
+    _sink_added.set(True)
+    stream_context.add_stream_sink(sink)
+
+
+def remove_sink(sink: StreamSink) -> None:
     """CrewAI's own way, a reset, would also drop the sinks that others have added since."""
-    stream_context._stream_sinks.set(tuple(each for each in stream_sinks() if each is not sink))
+    if sinks := getattr(stream_context, "_stream_sinks", None):
+        sinks.set(tuple(each for each in sinks.get() if each is not sink))
 
 
 def template_of(thing: Any, field: str) -> str | None:
@@ -51,20 +60,31 @@ def definition_of(flow: Any) -> FlowDefinition:
     return definition
 
 
-def crew_in(*functions: str) -> Crew | None:
-    """The crew on which one of these functions of CrewAI's is running, up this thread's stack."""
-    for frame in _frames():
-        if frame.f_code.co_name in functions:
-            crew = frame.f_locals.get("self", frame.f_locals.get("crew"))
-            if isinstance(crew, Crew):
-                return crew
-    return None
+def crew_in(function: str) -> Crew | None:
+    """The crew on which this function of CrewAI's is running, up this thread's stack."""
+    frame = _frame_of(function, 40)
+    crew = frame and frame.f_locals.get("self", frame.f_locals.get("crew"))
+    return crew if isinstance(crew, Crew) else None
+
+
+def is_planning() -> bool:
+    return _frame_of("_handle_crew_planning", 40) is not None
 
 
 def agent_result() -> object | None:
     """What the `Agent.kickoff` that is announcing its end will return. The event has only the text."""
-    emitter = next((frame.f_back for frame in _frames() if frame.f_code.co_name == "emit"), None)
+    emitter = _emitter()
     return emitter and emitter.f_locals.get("output")
+
+
+def variables_in(llm: object) -> list[Mapping[str, Any]]:
+    """The local variables of the LLM's methods that are emitting an event, innermost first."""
+    found: list[Mapping[str, Any]] = []
+    frame = _emitter()
+    while frame is not None and (variables := frame.f_locals).get("self") is llm:
+        found.append(variables)
+        frame = frame.f_back
+    return found
 
 
 def _private(thing: Any, name: str) -> Any:
@@ -73,14 +93,18 @@ def _private(thing: Any, name: str) -> Any:
         return (thing.__pydantic_private__ or {})[name]
     except KeyError:
         message = "This CrewAI has no %s.%s, so its runs are recorded in less detail. Please report it."
-        warn_once(("crewai", name), message, type(thing).__name__, name)
+        warn_once("crewai internals", message, type(thing).__name__, name)
         raise
 
 
-def _frames() -> Iterator[FrameType]:
-    def outwards(frame: FrameType | None) -> Iterator[FrameType]:
-        while frame is not None:
-            yield frame
-            frame = frame.f_back
+def _emitter() -> FrameType | None:
+    emit = _frame_of("emit", 12)
+    return emit and emit.f_back
 
-    return islice(outwards(sys._getframe(1)), _DEEPEST_FRAME)
+
+def _frame_of(function: str, depth: int) -> FrameType | None:
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None and frame.f_code.co_name != function:
+        depth -= 1
+        frame = frame.f_back if depth else None
+    return frame

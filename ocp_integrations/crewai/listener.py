@@ -7,7 +7,7 @@ from crewai import CrewOutput
 from crewai.events import BaseEventListener
 from crewai.events.event_bus import CrewAIEventsBus
 
-from ocp_integrations.crewai import delivery, scopes
+from ocp_integrations.crewai import delivery, relay, scopes
 from ocp_integrations.recording.options import Options
 from ocp_integrations.recording.recorder import RunRecorder
 from ocp_integrations.recording.run import NO_RUN, Run, run_of
@@ -46,5 +46,5 @@ class OCPListener(BaseEventListener):
         """
         # CrewAI's end event holds the last task's output, and not the crew's.
         candidates = kicked_off.tasks_output[::-1] if isinstance(kicked_off, CrewOutput) else [kicked_off]
-        kickoff = next(filter(None, map(scopes.kickoff_of, candidates)), None)
+        kickoff = next(filter(None, map(scopes.kickoff_of, candidates)), None) or relay.kickoff_of(kicked_off)
         return run_of(kickoff.call.run) if kickoff else NO_RUN

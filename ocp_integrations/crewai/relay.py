@@ -2,7 +2,7 @@
 
 These are `Flow.resume`, `Crew.replay` and `Agent.kickoff`. Bus handlers collect their first events. At
 CrewAI's next inline hook those are translated in order, and the sink takes over in that hook's context.
-The hooks that this needs are registered only while such a call is under way.
+All but the handlers of start events are registered only while such a call is under way.
 """
 
 import threading
@@ -20,7 +20,8 @@ from ocp_integrations.crewai.tries import Work
 from ocp_integrations.recording.guard import guarded
 from ocp_integrations.recording.steps import Call, Step
 
-_STARTS = (
+# CrewAI has handlers of its own for these, so ours add no job to its pool.
+STARTS = (
     crew_events.CrewKickoffStartedEvent,
     flow_events.FlowStartedEvent,
     agent_events.LiteAgentExecutionStartedEvent,
@@ -34,9 +35,7 @@ _ENDS = (
     flow_events.FlowPausedEvent,
     *_AGENT_ENDS,
 )
-# CrewAI has handlers of its own for all of these, so ours add no job to its pool.
-EVENTS = (
-    *_STARTS,
+_LATER = (
     *_ENDS,
     flow_events.MethodExecutionFinishedEvent,
     flow_events.MethodExecutionFailedEvent,
@@ -51,6 +50,7 @@ _FLUSH_SECONDS = 5
 
 _relays: dict[object, "_Relay"] = {}
 _lock = threading.RLock()
+_this_thread = threading.local()
 
 
 class _Relay:
@@ -60,7 +60,8 @@ class _Relay:
         self._context = copy_context()  # stands in for the caller's
         self._lock = threading.RLock()
         self._context.run(self._start, source, started)
-        self.kickoff = scopes.kickoff_of(source)
+        scope = self.catch_up()
+        self.kickoff = scope.kickoff if scope else None
 
     @staticmethod
     def _start(source: Any, started: Any) -> None:
@@ -117,15 +118,18 @@ def hand_over(hook_context: Any) -> bool:
 
 def locate() -> Step | Call | None:
     relay = _relays.get(get_execution_uuid())
-    scope = relay and relay.catch_up()
-    return scope and scope.place
+    scope = relay.catch_up() if relay else None
+    return scope.place if scope else None
 
 
-def retire_handlers() -> None:
-    with _lock:
-        if not _relays:
-            for kind in EVENTS:
-                crewai_event_bus.off(kind, receive)
+def kickoff_of(result: object) -> scopes.Kickoff | None:
+    """The relayed call that returned this. No hook sees an agent's result, but one sees its text."""
+    mark, kickoff = getattr(_this_thread, "answer", (None, None))
+    return kickoff if mark == _mark_of(getattr(result, "raw", "")) else None
+
+
+def _mark_of(text: object) -> tuple[int, int]:
+    return id(text), hash(str(text))
 
 
 @guarded
@@ -147,10 +151,13 @@ def _execution_ending(ending: Any) -> None:
     # An agent does not wait for its end event's handlers either. With no guardrail to come, it is done.
     work, relay = scopes.here(), _relays.get(get_execution_uuid())
     agent = getattr(ending.flow, "agent", None)
-    if relay and isinstance(work, Work) and work.source() is agent is relay.source():
+    if relay and isinstance(work, Work) and agent is work.source() and agent is relay.source():
         if ending.error is not None:
             work.end("failed", ending.error)
-        elif not agent.guardrail:
+            return
+        answer = getattr(ending.flow.state.current_answer, "output", None)
+        _this_thread.answer = _mark_of(answer), work.kickoff
+        if not work.agent.guardrail:
             work.finish_try()
             work.kickoff.end()
 
@@ -161,7 +168,7 @@ _HOOKS = ((InterceptionPoint.PRE_STEP, _step_starting), (InterceptionPoint.EXECU
 def _can_relay(source: Any, event: Any) -> bool:
     if isinstance(event, agent_events.LiteAgentExecutionStartedEvent):
         return get_execution_uuid() is not None  # without it, two calls of one agent look alike
-    return isinstance(event, _STARTS) and not getattr(source, "is_crewai_internal", False)
+    return isinstance(event, STARTS) and not getattr(source, "is_crewai_internal", False)
 
 
 def _ended_well(relay: _Relay, event: Any) -> bool:
@@ -183,6 +190,8 @@ def _open(key: object, relay: _Relay) -> None:
         if not _relays:
             for point, hook in _HOOKS:
                 register_hook(point, hook)
+            for kind in _LATER:
+                crewai_event_bus.register_handler(kind, receive)
         _relays[key] = relay
         oldest = _relays.pop(next(iter(_relays))) if len(_relays) > _MOST_RELAYS else None
     if oldest and oldest.kickoff:
@@ -200,5 +209,5 @@ def _close(key: object, relay: _Relay, flush: bool) -> None:
         if not _relays:
             for point, hook in _HOOKS:
                 unregister_hook(point, hook)
-    if not scopes.recorders:
-        retire_handlers()
+            for kind in _LATER:
+                crewai_event_bus.off(kind, receive)

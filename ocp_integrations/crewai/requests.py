@@ -11,9 +11,11 @@ from crewai.events.types.llm_events import LLMCallCompletedEvent, LLMCallFailedE
 from crewai.events.types.tool_usage_events import ToolUsageErrorEvent, ToolUsageFinishedEvent
 from crewai.utilities.string_utils import sanitize_tool_name
 
-from ocp_integrations.cost.crewai import reply_of, requested
+from ocp_integrations.cost.crewai import completes_twice, reply_of, requested, unannounced_reply
 from ocp_integrations.cost.errors import reply_of_error
-from ocp_integrations.crewai import crews
+from ocp_integrations.cost.tokens import Reply, Tokens
+from ocp_integrations.crewai import crews, internals
+from ocp_integrations.crewai.crew_shape import fields_of
 from ocp_integrations.crewai.scopes import Kickoff, here
 from ocp_integrations.recording import context
 from ocp_integrations.recording.steps import Request, Step
@@ -28,7 +30,12 @@ class _Sent:
     llm_id: int
     request: Request
     ended: bool = False
-    metered: bool = False
+    completed: bool = False  # a call can also fail in a tool, and then complete
+    tokens: Tokens | None = None
+
+    def complete(self, reply: Reply) -> None:
+        self.ended, self.completed, self.tokens = True, True, reply.tokens
+        self.request.end(reply)
 
 
 _sent: ContextVar[tuple[_Sent, ...]] = ContextVar("ocp_crewai_requests", default=())
@@ -47,7 +54,7 @@ def request_started(llm: Any, event: LLMCallStartedEvent | LLMCallCompletedEvent
         run, step_key = scope.place.run, scope.place.step_key
     if run is None:
         return None
-    model, provider, effort = requested(llm)
+    model, provider, effort = requested(fields_of(llm))
     sent = _Sent(event.call_id, id(llm), Request(run, step_key, model, provider, effort))
     _sent.set((sent, *[each for each in _sent.get()[:_MOST_OPEN] if not each.ended]))
     return sent
@@ -55,15 +62,16 @@ def request_started(llm: Any, event: LLMCallStartedEvent | LLMCallCompletedEvent
 
 def request_completed(llm: Any, event: LLMCallCompletedEvent) -> None:
     """One call can complete twice: with and without usage, or once for each of two requests."""
-    sent = _find(llm, event.call_id)
-    if sent is not None and sent.ended and not event.usage:
+    sent = _find(llm, event.call_id) or request_started(llm, event)
+    if sent is None:
         return
-    if sent is None or sent.metered:
-        sent = request_started(llm, event)
-    if sent is not None:
-        reply = reply_of(event.usage, llm)
-        sent.ended, sent.metered = True, reply.tokens is not None
-        sent.request.end(reply)
+    callers, fields = internals.variables_in(llm), fields_of(llm)
+    reply = reply_of(event.usage, fields, callers)
+    if sent.completed and (reply.tokens != sent.tokens if sent.tokens else not completes_twice(fields)):
+        sent = request_started(llm, event) or sent
+    sent.complete(reply)
+    if (unannounced := unannounced_reply(callers)) and (second := request_started(llm, event)):
+        second.complete(unannounced)
 
 
 def request_failed(llm: Any, event: LLMCallFailedEvent) -> None:
@@ -75,9 +83,10 @@ def request_failed(llm: Any, event: LLMCallFailedEvent) -> None:
 
 def _find(llm: Any, call_id: str) -> _Sent | None:
     # A custom LLM class that opens no call context gets a new id on each event.
-    sent = _sent.get()
-    same_call = next((each for each in sent if each.call_id == call_id), None)
-    return same_call or next((each for each in sent if each.llm_id == id(llm) and not each.ended), None)
+    for sent in _sent.get():
+        if sent.call_id == call_id or (sent.llm_id == id(llm) and not sent.ended):
+            return sent
+    return None
 
 
 def tool_started(source: Any, event: object) -> None:

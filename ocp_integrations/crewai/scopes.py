@@ -36,7 +36,7 @@ class Scope:
     kickoff: "Kickoff"
 
     def __init__(self, source: object, parent: "Scope | None") -> None:
-        self.source = weakref.ref(source)
+        self.source: weakref.ref[Any] = weakref.ref(source)
         self.parent = parent
         _here.set(self)
 
@@ -152,12 +152,15 @@ def find(kind: type[S], source: object) -> S | None:
 @guarded
 def locate() -> Step | Call | None:
     scope = here()
-    return scope and scope.place
+    return scope.place if scope else None
 
 
-def raised() -> BaseException | str:
-    """CrewAI emits an error's event while it handles the error. A relayed event comes too late for that."""
-    return sys.exception() or "Exception"
+def raised(message: str) -> BaseException | str:
+    """The error that an event gives only the message of. CrewAI emits the event while it handles the
+    error, but a relayed event comes too late for that.
+    """
+    error = sys.exception()
+    return error if error is not None and str(error) == message else "Exception"
 
 
 def remember(thing: object, kickoff: Kickoff) -> None:
@@ -176,4 +179,4 @@ def _running_task() -> weakref.ref[asyncio.Task[Any]] | None:
         task = asyncio.current_task()
     except RuntimeError:
         return None
-    return task and weakref.ref(task)
+    return weakref.ref(task) if task else None

@@ -26,8 +26,11 @@ def as_written(thing: Any, field: str, *, has_run: bool = False) -> str | None:
     return _templates.get(hash((field, text)), None if has_run else text)
 
 
-def remember(thing: Any, field: str, written: str) -> None:
+def remember(thing: Any, field: str, *, has_run: bool) -> None:
     """Note what the filled-in text stands for, in case it comes back in a copy."""
+    written = as_written(thing, field, has_run=has_run)
+    if written is None:
+        return
     key = hash((field, getattr(thing, field)))
     _templates.pop(key, None)
     _templates[key] = written

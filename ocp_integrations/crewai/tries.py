@@ -28,6 +28,8 @@ class Work(Scope):
         self.try_is_lost = False  # it failed or was refused, and any more work is the next try
         self.answered_us: int | None = None  # when the agent last gave an answer in this try
         self._working = True
+        self._agent_started = False
+        self._ended = False
 
     @property
     def place(self) -> Step:
@@ -39,9 +41,17 @@ class Work(Scope):
         return getattr(source, "agent", source)
 
     def begin(self) -> None:
-        if self.try_is_lost:
+        # An agent that ran out of time goes on spending after its task has ended.
+        if self.try_is_lost and not self._ended:
             self.step = self.kickoff.call.start_step(self.name, work=self.name)
-            self.try_is_lost, self.answered_us, self._working = False, None, True
+            self.try_is_lost, self.answered_us, self._working, self._agent_started = False, None, True, False
+
+    def start_agent(self) -> None:
+        # Early releases retry with no error event, from the error's handler.
+        if self._agent_started and (error := sys.exception()):
+            self.fail_try(error)
+        self.begin()
+        self._agent_started = True
 
     def finish_try(self) -> None:
         if self._working:
@@ -59,6 +69,7 @@ class Work(Scope):
         """End the last try, and the call too if this work is all of it."""
         self.enter(error)
         self.leave()
+        self._ended = True
         if ending == "failed":
             self.fail_try(error)
         else:
@@ -82,7 +93,6 @@ class Check(Scope):
         self.is_judge = kind not in ("function", "hallucination")
         self.judge_error: Error = None
         self._work = work
-        self._handled_outside = id(sys.exception())
         self._step: Step | None = None
         # The hallucination guardrail passes everything unread. It is a gate only once it does something.
         if kind != "hallucination":
@@ -104,9 +114,10 @@ class Check(Scope):
         self.place.end("failed" if error else "canceled", error)
 
     def complete(self, passed: bool, feedback: str | None) -> None:
-        raised = sys.exception()
-        if raised is not None and id(raised) != self._handled_outside:
-            self.cut_short(raised)
+        # A guardrail that raises is reported as a refusal, in the words of its error.
+        error = sys.exception()
+        if error is not None and feedback in (f"{type(error).__name__}: {error}", str(error)):
+            self.cut_short(error)
             return
         if not passed:
             self._work.try_is_lost = True
@@ -146,5 +157,7 @@ def _note_silent_model(step: Step, llm: Any) -> None:
     for fact in reversed(step.run.draft.facts):
         if type(fact) is RequestSent and fact.step == step.key:
             return
+        if fact.at < step.started_us:
+            break
     model, provider, effort = requested(llm)
     step.start_request(model, provider=provider, effort=effort).end()

@@ -1,12 +1,16 @@
 """Real crews, with the marker in every text."""
 
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from crewai import LLM, Agent, Crew, Task
+import crewai
+from crewai import LLM, Agent, Crew, Process, Task
+from crewai.events import crewai_event_bus
 
 from tests.support.script import MARKER, call_tool
 
+IS_OLDEST = crewai.__version__ == "1.15.16"
 INPUTS = {"topic": MARKER}
 
 
@@ -68,3 +72,18 @@ def requests_by_attempt(document):
 
 def directives(document):
     return [event["detail"] for event in document.get("events", ()) if event["type"] == "directive"]
+
+
+def wait_for_relays():
+    """An agent that began in a thread without the sink can be written just after it returns."""
+    crewai_event_bus.flush()
+    for thread in threading.enumerate():
+        if thread.name == "ocp-crewai-relay":
+            thread.join()
+
+
+def managed_crew(worker_model="openai/gpt-4o-mini", **worker):
+    workers = [agent("{topic} researcher", llm=llm(worker_model), **worker), agent("writer")]
+    return Crew(
+        agents=workers, tasks=[task("report")], process=Process.hierarchical, manager_llm="openai/gpt-4o"
+    )

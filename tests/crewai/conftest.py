@@ -1,6 +1,9 @@
+from operator import call
+
 import pytest
 
 from ocp_integrations.crewai import OCPListener
+from tests.crewai.build import IS_OLDEST, in_new_thread, wait_for_relays
 
 
 @pytest.fixture(autouse=True)
@@ -14,4 +17,17 @@ def crewai_files(tmp_path, monkeypatch):
 def listener(runs, provider):
     made = OCPListener()
     yield made
+    wait_for_relays()
     made.close()
+
+
+@pytest.fixture(params=[call, in_new_thread], ids=["here", "in_new_thread"])
+def anywhere(request):
+    """Makes a call in the listener's thread, and then in one that knows nothing of it."""
+    return request.param
+
+
+@pytest.fixture
+def skip_unless_relayed(anywhere):
+    if anywhere is in_new_thread and IS_OLDEST:
+        pytest.skip("this release gives a replay no start event, and an agent's kickoff no id")

@@ -39,7 +39,9 @@ def test_two_tasks_and_a_guardrail_that_refuses_twice(runs, provider):
         ("write/long_enough.a3", "followup", 3, "done"),
     ]
     assert attempt(document, "write.a3")["cause"]["ref"] == "write/long_enough.a2"
-    assert verdicts(document) == [("write/long_enough", value, "verified") for value in ("fail", "fail", "pass")]
+    assert verdicts(document) == [
+        ("write/long_enough", value, "verified") for value in ("fail", "fail", "pass")
+    ]
     assert edges(document, "dep") == {("research", "write")}
     assert control(document) == {
         "gates": ["write/long_enough"],
@@ -163,7 +165,10 @@ def test_a_judge_with_its_own_model_is_declared_with_it(runs, provider):
 def test_the_hallucination_guardrail_is_no_evidence(runs):
     writer = agent()
     faithful = HallucinationGuardrail(llm=writer.llm, context=MARKER)
-    tasks = task("write", writer, guardrail=faithful), task("edit", writer, guardrails=[faithful, refusing(0)])
+    tasks = (
+        task("write", writer, guardrail=faithful),
+        task("edit", writer, guardrails=[faithful, refusing(0)]),
+    )
     crew(*tasks).kickoff(INPUTS)
 
     document = runs.one()
