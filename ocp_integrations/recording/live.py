@@ -37,6 +37,8 @@ class Rank(IntEnum):
 class LiveRun:
     """Safe to use from any thread. Telling a fact takes no lock and does no I/O."""
 
+    crossed = False  # a call joined a step that it found through the context, perhaps of another framework
+
     def __init__(self, ambient: Json, run_id: str | None = None) -> None:
         self._last_at = time_ns() // 1000
         random = os.urandom(12)

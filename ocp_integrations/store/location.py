@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import Protocol
 
@@ -46,7 +47,20 @@ def checked_location(location: str | os.PathLike[str]) -> str:
         raise ValueError(f"output must be a folder or a URL, not {text!r}")
     if text.startswith(("s3:/", "gs:/", "az:/")):
         raise ValueError(f"{text!r} is a URL with a slash missing; give a URL as a string, not as a Path")
-    return os.path.abspath(os.path.expanduser(text))
+    return absolute(text)
+
+
+def absolute(path: str | os.PathLike[str]) -> str:
+    path = os.path.expanduser(path)
+    return os.path.normpath(path if os.path.isabs(path) else os.path.join(_working_folder(), path))
+
+
+def _working_folder() -> str:
+    """The last one known, when it has been deleted, or when a server forbids asking on its event loop."""
+    global _last_working_folder
+    with suppress(Exception):
+        _last_working_folder = os.getcwd()
+    return _last_working_folder
 
 
 def _checked_url(url: str) -> str:
@@ -56,7 +70,18 @@ def _checked_url(url: str) -> str:
             "output must be a folder, or a URL like s3://bucket/prefix, gs://bucket/prefix or "
             "az://container/prefix; credentials and endpoints go in the environment"
         )
-    if find_spec("obstore") is None:
+    if not _has_obstore():
         raise ImportError("a URL as output needs the cloud extra: pip install 'ocp-integrations[cloud]'")
     forks.watch()  # a child must know whether its parent had used obstore
     return url
+
+
+def _has_obstore() -> bool:
+    try:
+        return find_spec("obstore") is not None
+    except Exception:  # a server that forbids blocking calls; a missing extra then shows at the first upload
+        return True
+
+
+_last_working_folder = ""
+_working_folder()

@@ -67,7 +67,7 @@ def s3_port():
 
         def takes_objects():
             with suppress(OSError):
-                Bucket("s3://runs").write("ready", b"{}")  # which also makes the bucket
+                Bucket("s3://runs").write("ready", bytes(10_000))  # this makes the bucket and its volume
                 return True
 
         server.wait_until(takes_objects)

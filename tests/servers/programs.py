@@ -79,7 +79,7 @@ def seaweedfs(folder):
         *(program("weed"), "server", f"-dir={folder}", f"-ip={HOST}", f"-ip.bind={HOST}"),
         *(f"{flag}={port}" for flag, port in ports.items()),
         *("-master.peers=none", "-master.telemetry=false", "-master.volumeSizeLimitMB=64"),
-        *("-volume.max=100", "-volume.minFreeSpace=0", "-filer.saveToFilerLimit=1000000"),
+        *("-volume.max=100", "-volume.minFreeSpace=0"),
         *(f"-filer.localSocket={folder}/filer.sock", f"-s3.localSocket={folder}/s3.sock"),
         *("-s3", "-s3.port.iceberg=0", f"-s3.config={folder}/s3.json"),
     ]
