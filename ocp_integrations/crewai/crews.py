@@ -33,9 +33,9 @@ class CrewKickoff(Kickoff):
         return name
 
     def end(self, ending: Ending | None = None, error: Error = None) -> None:
+        super().end(ending, error)
         if crew := self.source():
             crew_shape.remember_templates(crew, self.shape)
-        super().end(ending, error)
 
 
 class Errand(Kickoff):

@@ -8,6 +8,7 @@ import crewai
 from crewai import LLM, Agent, Crew, Process, Task
 from crewai.events import crewai_event_bus
 
+from tests.support.runs import ext
 from tests.support.script import MARKER, call_tool
 
 IS_OLDEST = crewai.__version__ == "1.15.16"
@@ -87,3 +88,7 @@ def managed_crew(worker_model="openai/gpt-4o-mini", **worker):
     return Crew(
         agents=workers, tasks=[task("report")], process=Process.hierarchical, manager_llm="openai/gpt-4o"
     )
+
+
+def ending(document):
+    return ext(document["run"], "ending")

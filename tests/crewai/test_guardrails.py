@@ -7,6 +7,7 @@ from tests.crewai.build import (
     INPUTS,
     agent,
     crew,
+    ending,
     judgement,
     llm,
     refusing,
@@ -112,7 +113,7 @@ def test_exhaustion_leaves_every_try_rejected_and_the_run_failed(runs):
 
     document = runs.one()
     assert [status for *_, status in story(document)] == ["rejected", "done", "rejected", "done"]
-    assert ext(document["run"], "ending") == "failed"
+    assert ending(document) == "failed"
     assert control(document)["budget"] == 2
 
 
