@@ -11,7 +11,7 @@ from ocp_integrations.document.text import TEXT_LENGTH, fit
 from ocp_integrations.document.vocabulary import TIERS, Json
 from ocp_integrations.mapping.declared import Gate, Gates, Model, Overrides
 from ocp_integrations.recording import run_fields
-from ocp_integrations.store.location import DEFAULT_OUTPUT, checked_location
+from ocp_integrations.store.location import DEFAULT_OUTPUT, absolute, checked_location
 
 if TYPE_CHECKING:
     from ocp_integrations.document.models import Document
@@ -146,7 +146,7 @@ def _on_document(callback: Any) -> Any:
 _TABLE_ONLY = Prices()
 _CHECKS: dict[str, Callable[[Any], Any]] = {
     "output": checked_location,
-    "spool": lambda path: os.path.abspath(os.path.expanduser(path)),
+    "spool": absolute,
     "prices": Prices,
     "labels": checked_labels,
     "task": run_fields.task,
