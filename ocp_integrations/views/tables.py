@@ -165,7 +165,7 @@ def _csv_cell(value: object) -> object:
 
 def write_parquet(table: Table, rows: Iterator[list[Any]], file: IO[bytes]) -> None:
     try:
-        import pyarrow
+        import pyarrow  # type: ignore[import-untyped, import-not-found, unused-ignore]
         from pyarrow import parquet
     except ImportError:
         raise ImportError("Parquet needs the extra: pip install 'ocp-integrations[parquet]'") from None

@@ -96,6 +96,21 @@ def test_rates_and_cost_per_accepted_run_are_over_decided_runs(reported, cli):
     assert all(each in text for each in ("50% (15%-85%)", "$6.0000", "mean quality", "small"))
 
 
+def test_a_resume_that_could_not_reach_its_paused_run_is_joined_to_it(reported, runs, tmp_path):
+    first = ocp.RunRecorder(prices=PRICES).start_call(workflow("a"))
+    spend(first.start_step("a"), 1)
+    first.end("paused")
+    paused, elsewhere = runs.one()["run"]["id"], tmp_path / "elsewhere"
+    recorder = ocp.RunRecorder(prices=PRICES, output=elsewhere)
+    with recorder.start_call(workflow("a"), resumes=paused) as call, call.start_step("a") as step:
+        spend(step, 2)
+
+    together = reported(runs.folder, elsewhere, "--by", "run")
+
+    assert (column(together, "usd"), together["total"]["complete"]) == ({paused: 3}, True)
+    assert reported(elsewhere)["total"]["complete"] is False
+
+
 def test_sessions_are_whole_runs_until_a_run_spans_two(reported, runs):
     record(session="chat")
     record(session="chat", passes=False)
