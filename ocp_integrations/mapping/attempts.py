@@ -41,7 +41,7 @@ def attempt_record(attempt: Attempt, configuration: Configuration, prices: Price
         "id": attempt.id,
         "node": attempt.node,
         "n": attempt.n,
-        "harness": call.plan.harness,
+        "harness": (attempt.checked or attempt).call.plan.harness,
         "cause": attempt.cause,
         "round": attempt.own_round,
         "status": "working",

@@ -37,6 +37,7 @@ def test_a_judge_loop_in_plain_python(runs, tier, cause, values):
     assert attempt(document, "writer.a2")["cause"]["ref"] == "review.a1"
     assert attempt(document, "writer.a3")["outcome"] == {"result": "done", "evidence": tier, "via": "review"}
     assert verdicts(document) == [("review", value, tier) for value in values]
+    assert {each["harness"] for each in document["attempts"]} == {"test"}
     assert edges(document, "fan_in") == {("writer", "review")}
     assert configuration_id(document) == configuration_id(unjudged)
 
