@@ -2,6 +2,7 @@
 
 import sys
 import weakref
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -22,6 +23,9 @@ Elect = Callable[[], Setup | None]
 _traces: dict[int, tuple[TraceScope, weakref.ref[Trace]]] = {}
 # By span id. Ended spans stay until their trace is idle: a tool may leave a task behind it.
 _scopes: dict[str, Scope] = {}
+# Spans that outlived their trace's work, as that of a broken stream does. One may still bring usage.
+_stragglers: deque[str] = deque()
+_MOST_STRAGGLERS = 1000
 
 _OPENERS: dict[str, Callable[[Scope, Any], Scope]] = {
     "task": lambda parent, data: CallScope(parent),
@@ -81,6 +85,7 @@ def span_ended(span: Span[Any]) -> None:
         scope.end(span, None if error is None or id(error) == scope.stale_error else error)
     finally:
         if not scope.trace.held:
+            scope.trace.span_ids.append(span.span_id)  # a straggler is no longer listed
             _forget_if_idle(scope.trace)
 
 
@@ -109,7 +114,7 @@ def _within_current_trace(parent: Scope | None, elect: Elect) -> Scope | None:
 
 
 def _collected(key: int) -> None:
-    """No more spans can come. A run that is still open is written as canceled once nothing refers to it."""
+    """No more spans can start. A run that is still open is written as canceled once nothing refers to it."""
     if known := _traces.pop(key, None):
         for span_id in known[0].span_ids:
             _scopes.pop(span_id, None)
@@ -121,10 +126,12 @@ def _forget_if_idle(trace: TraceScope) -> None:
     span_ids, trace.span_ids = trace.span_ids, []
     for span_id in span_ids:
         scope = _scopes.get(span_id)
-        if scope is not None and scope.is_open:
-            trace.span_ids.append(span_id)
-        else:
+        if scope is None or not scope.is_open:
             _scopes.pop(span_id, None)
+            continue
+        _stragglers.append(span_id)
+        if len(_stragglers) > _MOST_STRAGGLERS:
+            _scopes.pop(_stragglers.popleft(), None)
 
 
 def forget_all() -> None:
