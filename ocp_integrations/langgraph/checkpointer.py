@@ -137,7 +137,7 @@ class _Joining:
         self._loop, self._recorder = loop, recorder
         self._invocation = loop.invocation()
         self._outer = scope_around(loop.parent_run_id)
-        self.may_resume = is_top_level(self._outer) and origin.goes_on(self._invocation.input)
+        self.may_resume = is_top_level(self._outer) and self._invocation.goes_on
 
     @guarded
     def start(self, config: RunnableConfig, began: Origin) -> None:

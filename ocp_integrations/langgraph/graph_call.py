@@ -96,6 +96,7 @@ class GraphCall(Scope):
             return tree.recorder.start_call(workflow, parent=parent, session=self._session)
         if isinstance(outer, Chain):
             outer.is_work = False
+            tree.sources += own
         given_id = self.invocation.config.get("run_id") if self.invocation else None
         return combined([*own, tree.recorder]).start_call(
             workflow,

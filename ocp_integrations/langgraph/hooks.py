@@ -69,7 +69,7 @@ class Hooks(BaseCallbackHandler):
             self._top_level(run_id, name)
 
     @guarded
-    def on_chain_end(self, outputs: Any, /, *, run_id: UUID, **kwargs: Any) -> None:
+    def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
         scope = scopes.get(key := run_id.int)
         if scope is not None and scope.key == key:
             scope.end(outputs, None)
@@ -85,7 +85,6 @@ class Hooks(BaseCallbackHandler):
         self,
         serialized: Any,
         messages: Any,
-        /,
         *,
         run_id: UUID,
         parent_run_id: UUID | None = None,
@@ -118,8 +117,9 @@ class Hooks(BaseCallbackHandler):
             outer.workplace()
             outer.tree.add(run_id.int, outer)
 
-    on_llm_start = on_chat_model_start
-    on_llm_end = on_tool_end = on_retriever_end = on_chain_end
+    # These differ only in the name of an argument that LangChain passes by position.
+    on_llm_start = on_chat_model_start  # type: ignore[assignment]
+    on_llm_end = on_tool_end = on_retriever_end = on_chain_end  # type: ignore[assignment]
     on_llm_error = on_tool_error = on_retriever_error = on_chain_error
 
     def _outer(self, run_id: UUID, parent_run_id: UUID | None, name: str) -> Scope | None:
@@ -142,7 +142,7 @@ class Hooks(BaseCallbackHandler):
         start = partial(start_graph, key, outer, recorders, invocation, invocation.config)
         if is_top_level(outer) and invocation.is_async:
             invocation.callbacks.add_handler(off_loop.AWAITER, inherit=False)
-        if saver is None or not (is_top_level(outer) and origin.goes_on(invocation.input)):
+        if saver is None or not (is_top_level(outer) and invocation.goes_on):
             start(origin.NEW)
         elif invocation.is_async:
 

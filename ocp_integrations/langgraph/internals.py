@@ -13,6 +13,7 @@ from weakref import ref
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.types import Command
 
 _STREAMS = ("stream", "astream")
 _STREAM_MODULE = "langgraph.pregel.main"
@@ -32,9 +33,12 @@ class Invocation:
         self._loop: Any = None
         self.is_async = frame.f_code.co_name == "astream"
         self.graph = local["self"]
-        self.input = local["input"]
         self.config: RunnableConfig = local["config"]  # the call's own copy
         self.callbacks = local["callback_manager"]
+        # With no new input, it takes up a checkpoint. A subgraph is told so by its parent.
+        self.goes_on: bool = self.config["configurable"].get(
+            "__pregel_resuming", isinstance(local["input"], Command | None)
+        )
 
     @property
     def loop(self) -> Any:

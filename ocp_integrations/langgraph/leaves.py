@@ -18,6 +18,8 @@ from ocp_integrations.recording.steps import Request, Step
 
 def innermost(place: Place) -> Place:
     """A step of another framework may lie between a node and the LangChain run that it leads to."""
+    if not place.run.crossed:
+        return place
     current = context.current_place()
     is_inside = current is not None and current.run is place.run and current.started_us > place.started_us
     return current if current and is_inside else place

@@ -6,16 +6,16 @@ It reads instance dictionaries, so that none of the user's properties or factori
 
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dis import get_instructions
 from functools import lru_cache, partial
+from inspect import unwrap
 from itertools import islice
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 from weakref import ref
 
 from langchain_core.language_models import BaseLanguageModel
-from langchain_core.output_parsers import BaseOutputParser
-from langchain_core.prompts import BasePromptTemplate
 from langchain_core.runnables import Runnable, RunnableBinding
 from langchain_core.tools import BaseTool
 from langgraph.pregel import Pregel
@@ -30,6 +30,7 @@ _LIBRARIES = sys.stdlib_module_names | frozenset(
     "anthropic httpx langchain langchain_core langgraph langsmith ocp_integrations openai pydantic".split()
 )
 _HOLDERS = ("types", "langchain.")  # of the libraries' objects, namespaces and middleware hold models
+_HOLDING_NONE = ("langchain_core.prompts", "langchain_core.output_parsers")  # slow to import as classes
 
 Names = frozenset[str]
 _NO_NAMES: Names = frozenset()
@@ -62,10 +63,11 @@ class Search:
 
     def within(self, *runnables: object) -> tuple[tuple[Model, ...], list[Any]]:
         self._models, self._graphs, self._tools, self._seen = set(), [], [], set()
-        self._each(runnables, _NO_NAMES)
-        # A node that has a model only describes its tools to it. One without a model runs them.
-        if not self._models:
-            for tool in self._tools:
+        # These are the user's objects, of any kind and depth. A model that is missed shows in its attempt.
+        with suppress(Exception):
+            self._each(runnables, _NO_NAMES)
+            # A node that has a model only describes its tools to it. One without a model runs them.
+            for tool in () if self._models else self._tools:
                 self._runnable(tool, _NO_NAMES)
         models = self._models
         return tuple(sorted(models, key=str) if len(models) > 1 else models), self._graphs
@@ -154,6 +156,7 @@ class Search:
     def _call(self, function: object, arguments: Iterable[object]) -> None:
         self._visit(function, _NO_NAMES)
         named = function.__func__ if type(function) is MethodType else function
+        named = unwrap(named) if type(named) is FunctionType else None
         self._each(arguments, _names_in(named.__code__)[0] if type(named) is FunctionType else _NO_NAMES)
 
     def _sequence(self, items: Any, names: Names) -> None:
@@ -188,7 +191,7 @@ class Search:
 
 _Visitor = Callable[[Search, Any, Names], None]
 _VISITORS: tuple[tuple[Any, _Visitor | None], ...] = (
-    ((str, bytes, int, float, type(None), BasePromptTemplate, BaseOutputParser), None),
+    ((str, bytes, int, float, type(None)), None),
     (BaseLanguageModel, Search._model),
     (RunnableBinding, Search._binding),
     (Pregel, Search._graph),
@@ -222,6 +225,8 @@ def _attribute(instance: object, name: str) -> Any:
 
 @lru_cache(maxsize=1024)
 def _visitor(kind: type) -> _Visitor | None:
+    if str(kind.__module__).startswith(_HOLDING_NONE):
+        return None
     if kind.__name__ in _PRIVATE_VISITORS:
         return _PRIVATE_VISITORS[kind.__name__]
     return next((visit for kinds, visit in _VISITORS if issubclass(kind, kinds)), Search._instance)

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
-from langgraph.types import Command
 
 from ocp_integrations._trouble import warn_once
 
@@ -23,11 +22,6 @@ NEW = Origin()
 
 # One search serves sync and async savers: it yields a config, and how many checkpoints to list (0: get one).
 _Search = Generator[tuple[RunnableConfig, int], list[CheckpointTuple], Origin]
-
-
-def goes_on(graph_input: object) -> bool:
-    """New input starts a new run, and reads nothing."""
-    return graph_input is None or isinstance(graph_input, Command)
 
 
 def stamp(config: RunnableConfig, run_id: str) -> None:

@@ -1,7 +1,6 @@
 """Which of our records each LangChain run belongs to."""
 
 from collections import deque
-from collections.abc import Hashable
 from typing import Any
 from uuid import UUID
 
@@ -29,7 +28,7 @@ class Tree:
         self.sources = sources  # the recorders whose options `recorder` has
         self.keys: list[int] = []
         self.unfinished: set[int] = set()
-        self.replies: dict[Hashable, tuple[int, str | None]] = {}  # the request and provider that gave each
+        self.replies: dict[object, tuple[int, str | None]] = {}  # the request and provider that gave each
 
     def add(self, key: int, scope: "Scope") -> None:
         scopes[key] = scope
@@ -40,7 +39,11 @@ class Tree:
         if not self.unfinished:
             _forget(self.keys)
             return
-        _lingering.append(self.keys)
+        root = self.keys[0]  # the caller may use its id again
+        _forget([root])
+        while root in self.keys:
+            self.keys.remove(root)
+        _lingering.append(self.keys)  # the list itself, which late work still adds to
         if len(_lingering) > _MOST_LINGERING:
             _forget(_lingering.popleft())
 

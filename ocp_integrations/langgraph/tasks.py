@@ -60,14 +60,21 @@ class Task(Scope):
         self.tree.add(key, self)
 
     def end(self, outputs: Any, error: BaseException | None) -> None:
+        if error is None and self.ending is None and self._tasks_call is None:  # nearly every time
+            self.tree.unfinished.discard(self.key)
+            self.ending = "finished"
+            self.step.end()
+            if type(outputs) is not dict or self.graph.shape.branches:
+                self._report_routes(outputs, None)
+            return
         ending, failure = stop_of(error)
         if ending != "canceled":  # a plain function goes on in its thread
             self.tree.unfinished.discard(self.key)
         if self.ending is not None:
             return
         self.stop(ending, failure)
-        if ending == "finished" and self.step.call is self.graph.call:
-            self._report_routes(outputs if error is None else None, error)
+        if ending == "finished":
+            self._report_routes(outputs, error)
 
     def stop(self, ending: Ending, error: BaseException | str | None = None) -> None:
         self.ending = ending
@@ -94,6 +101,8 @@ class Task(Scope):
 
     def _report_routes(self, outputs: Any, error: BaseException | None) -> None:
         shape, node = self.graph.shape, self.step.name
+        if self.step.call is not self.graph.call or node not in shape.nodes:
+            return
         if isinstance(error, ParentCommand) and error.args[0].graph != Command.PARENT:
             outputs = error.args[0]  # a subgraph's, now addressed to this graph
         if type(outputs) is not dict and node not in shape.error_handlers and (chosen := _gotos(outputs)):

@@ -10,7 +10,17 @@ from langchain_core.callbacks import CallbackManager
 from langchain_core.runnables.config import ContextThreadPoolExecutor
 
 from ocp_integrations.langgraph import OCPCallbackHandler, OCPCheckpointer
-from tests.langgraph.graphs import PROMPT, asks, asks_async, claude, gpt, line, paying, review_loop
+from tests.langgraph.graphs import (
+    PROMPT,
+    asks,
+    asks_async,
+    claude,
+    gpt,
+    line,
+    newest_only,
+    paying,
+    review_loop,
+)
 from tests.support.runs import attempt, edges, ext, story, verdicts
 from tests.support.script import MARKER
 
@@ -93,6 +103,14 @@ async def test_each_item_of_a_batch_is_a_run(setup, provider, runs):
     graph.batch([{"log": []}] * 3, [setup.config() for _ in range(3)])
     await graph.abatch([{"log": []}] * 3, [setup.config() for _ in range(3)])
     assert [paying(each) for each in runs.all()] == [["a.a1", "b.a1"]] * 6
+
+
+@newest_only
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+async def test_version_3_of_the_event_stream(setup, loop, runs):
+    stream = await setup.compile(loop).astream_events({"log": []}, setup.config(), version="v3")
+    assert [each async for each in stream]
+    assert story(runs.one()) == SENT_BACK_TWICE
 
 
 def test_checkpointer_and_handlers_record_once_and_the_handler_wins(loop, runs):

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from langchain.chat_models import init_chat_model
 from langchain_core.prompts import ChatPromptTemplate
 from langgraph.graph import END
+from langsmith import traceable
 from pydantic import BaseModel
 
 from ocp_integrations.langgraph import OCPCallbackHandler
@@ -87,6 +88,10 @@ class Agent:
     def ask(self):
         return self.model.invoke(PROMPT)
 
+    @traceable
+    def traced(self, state):
+        return self.model.invoke(PROMPT)
+
     @property
     def lazy(self):
         raise AssertionError("a property ran")
@@ -111,6 +116,7 @@ def holders(model, other):
         "namespace": lambda state: settings.model.invoke(PROMPT),
         "callable object": agent,
         "method": agent.__call__,
+        "decorated method": agent.traced,
         "beside a property": lambda state: (agent.lazy, agent.model),
         "chain": ChatPromptTemplate([("user", "{log}")]) | model,
         "tools": asks(model.bind_tools([Answer])),
@@ -124,6 +130,14 @@ def test_where_models_are_found(provider):
     graph = line(**holders(gpt(), claude())).compile()
     found = {piece.name: piece.models for piece in shape_of(graph).workflow.pieces}
     assert found == dict.fromkeys(found, (Model("gpt-5-mini"),))
+
+
+def test_objects_that_cannot_be_searched_cost_no_more_than_their_models(setup, provider, runs):
+    deep = [gpt()]
+    for _ in range(1500):
+        deep = [deep]
+    setup.run(line(a=lambda state: {"log": [len(deep)]}, b=asks(gpt())))
+    assert runs.one()["run"]["configuration"]["settings"]["b"]["model"] == {"raw": "gpt-5-mini"}
 
 
 def test_a_node_that_names_its_own_graph(setup, runs):

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import threading
+from uuid import uuid4
 
 import pytest
 from langgraph.errors import GraphRecursionError
@@ -171,7 +172,7 @@ async def test_a_canceled_node_that_spends_on_in_its_thread(setup, provider, run
     assert (statuses(runs.one()), paying(runs.one())) == ([("node.a1", "canceled")], ["node.a1"])
 
 
-async def test_canceled_runs_do_not_pile_up(setup, runs, monkeypatch):
+async def test_canceled_runs_do_not_pile_up_or_hide_a_call_with_the_same_id(setup, runs, monkeypatch):
     monkeypatch.setattr(scopes, "_MOST_LINGERING", 2)
     scopes._lingering.clear()
 
@@ -179,9 +180,9 @@ async def test_canceled_runs_do_not_pile_up(setup, runs, monkeypatch):
         running.cancel()
         await hangs(state)
 
-    graph = setup.compile(line(node=gives_up))
+    graph, config = setup.compile(line(node=gives_up)), setup.config(run_id=uuid4())
     for _ in range(6):
-        await asyncio.wait([running := asyncio.create_task(graph.ainvoke({"log": []}, setup.config()))])
+        await asyncio.wait([running := asyncio.create_task(graph.ainvoke({"log": []}, config))])
     assert (len(runs.all()), len({scope.tree for scope in scopes.scopes.values()})) == (6, 2)
 
 

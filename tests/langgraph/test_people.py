@@ -158,6 +158,18 @@ def test_a_pause_in_a_subgraph_beside_a_branch_that_finishes(setup, provider, ru
     assert dict(statuses(runs.one())) == dict.fromkeys(ids, SETTLED)
 
 
+@newest_only
+def test_a_handler_on_a_subgraph_alone_follows_its_pause(provider, runs):
+    team = with_a_question().compile().with_config(callbacks=[ocp.OCPCallbackHandler()])
+    graph, config = (
+        line(team=team).compile(checkpointer=InMemorySaver()),
+        {"configurable": {"thread_id": "t"}},
+    )
+    graph.invoke({"log": []}, config)
+    graph.invoke(RESUME, config)
+    assert_one_whole_run(runs)
+
+
 def test_a_pause_in_the_functional_api(setup, provider, runs):
     before, ask = task(name="before")(asks(gpt())), task(name="ask")(spends_then_asks())
 
