@@ -6,12 +6,15 @@ position, and the union of two logs keeps the longer copy of each segment.
 
 import json
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache
 from typing import Any, get_args
 
 from ocp_integrations.mapping.facts import Fact
 
 VERSION = 1
+
+UNDECODABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 Log = dict[str, list[Fact]]
 
@@ -46,11 +49,12 @@ def encode(log: Log) -> str:
 
 
 def decode(text: str) -> Log | None:
-    """None for facts that a later release wrote."""
-    stored = json.loads(text)
-    if stored["version"] != VERSION:
-        return None
-    return {segment: from_rows(rows) for segment, rows in stored["segments"]}
+    """None for facts that a later release wrote, or that are damaged."""
+    with suppress(*UNDECODABLE):
+        stored = json.loads(text)
+        if stored["version"] == VERSION:
+            return {segment: from_rows(rows) for segment, rows in stored["segments"]}
+    return None
 
 
 @cache

@@ -7,6 +7,7 @@ where that can be done, and then neither a full backlog nor the end of the proce
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
+from operator import attrgetter
 from time import monotonic
 
 from ocp_integrations._trouble import warn_once
@@ -33,6 +34,7 @@ class Waiting:
     destination: Destination
     file: OwnFile | None
     announced: bool
+    failures: int = 0
     patient_until: float | None = None
 
     def answers_to(self, run_id: str) -> bool:
@@ -45,7 +47,7 @@ class Backlog:
         self._waiting: dict[str, Waiting] = {}  # by segment, oldest first
         self._facts = 0
         self._to_recover: set[Destination] = set()
-        self._spilled = 0  # files that were left to recovery, to make room
+        self._recoveries_asked = 0
         self._failing: set[Destination] = set()
         self._rounds = Rounds("ocp-store", self._round)
         self.patient = True
@@ -73,7 +75,7 @@ class Backlog:
         """Have dead writers' runs stored, if there are any."""
         with suppress(OSError):  # whatever is wrong with the folder, writing a run reports it
             if recovery.leftovers(destination.work_folder()):
-                self._to_recover.add(destination)
+                self._ask_for_recovery(destination)
                 self._rounds.ask(at_once=False)
 
     def before(self, part: Part) -> list[Waiting]:
@@ -116,24 +118,22 @@ class Backlog:
 
     def _round(self) -> bool:
         """Try each destination until it fails. True while something is left."""
+        unrecovered = {each for each in list(self._to_recover) if not self._recover(each)}
         failing: set[Destination] = set()
-        for destination in list(self._to_recover):
-            if not self._recover(destination):
-                failing.add(destination)
-        held_back: list[Waiting] = []
-        for waiting in list(self._waiting.values()):
-            if waiting.destination in failing or self._waiting.get(waiting.part.segment) is not waiting:
+        # Those that failed least go first, so that one run that a store keeps refusing holds up no other.
+        for waiting in sorted(self._waiting.copy().values(), key=attrgetter("failures")):
+            destination, part = waiting.destination, waiting.part
+            if destination in failing or self._waiting.get(part.segment) is not waiting:
                 continue
+            if part.resumed and (destination in self._to_recover or self.before(part)[:1] != [waiting]):
+                continue  # its pause goes first
             try:
-                if waiting.part.resumed and any(each.answers_to(waiting.part.id) for each in held_back):
-                    raise merging.NotThereYet
                 self._store(waiting)
-            except merging.NotThereYet:
-                held_back.append(waiting)
             except OSError as error:
-                failing.add(waiting.destination)
-                self._report(waiting.destination, error)
-        self._failing = failing
+                waiting.failures, waiting.patient_until = waiting.failures + 1, None
+                failing.add(destination)
+                self._report(destination, error)
+        self._failing = failing | unrecovered
         return bool(self._waiting or self._to_recover)
 
     def _store(self, waiting: Waiting) -> None:
@@ -144,9 +144,8 @@ class Backlog:
             saved = merging.place(part, open_store(output), patient=patient)
         except merging.NotThereYet:
             waiting.patient_until = waiting.patient_until or monotonic() + PATIENCE_SECONDS
-            raise
+            return
         except OSError:
-            waiting.patient_until = None
             raise
         except Exception as error:
             guard.report_fault("storing a run", error)
@@ -165,21 +164,18 @@ class Backlog:
             self._take(waiting)
 
     def _recover(self, destination: Destination) -> bool:
-        while True:
-            spilled = self._spilled
-            try:
-                unreadable = recovery.recover(destination).unreadable
-            except OSError as error:
-                self._report(destination, error)
-                return False
-            for path in unreadable:
-                warn_once(
-                    "unreadable", "Could not recover the runs in %s. Upgrade, or delete the file.", path
-                )
-            with self._lock:
-                if spilled == self._spilled:
-                    self._to_recover.discard(destination)
-                    return True
+        asked = self._recoveries_asked
+        try:
+            unreadable = recovery.recover(destination).unreadable
+        except OSError as error:
+            self._report(destination, error)
+            return False
+        for path in unreadable:
+            warn_once("unreadable", "Could not recover all runs in %s. Upgrade, or delete the file.", path)
+        with self._lock:
+            if asked == self._recoveries_asked:  # else more files may have come meanwhile
+                self._to_recover.discard(destination)
+        return True
 
     def _make_room(self) -> None:
         oldest = next(iter(self._waiting.values()))
@@ -194,9 +190,13 @@ class Backlog:
 
     def _spill(self, file: OwnFile, destination: Destination) -> bool:
         moved = spool.disown(file)
-        self._spilled += 1
-        self._to_recover.add(destination)
+        self._ask_for_recovery(destination)
         return moved
+
+    def _ask_for_recovery(self, destination: Destination) -> None:
+        with self._lock:
+            self._recoveries_asked += 1
+            self._to_recover.add(destination)
 
     def _take(self, waiting: Waiting) -> bool:
         with self._lock:

@@ -16,6 +16,7 @@ from ocp_integrations.cost.prices import Prices
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping import log as logs
 from ocp_integrations.recording.draft import Draft, Part, derived_run_id
+from ocp_integrations.recording.guard import guarded
 from ocp_integrations.store import forks, spool
 from ocp_integrations.store.spool import Destination, OwnFile
 
@@ -68,14 +69,25 @@ class _Journal:
             self._append(_line([draft.segment]))
 
     def _write(self) -> None:
-        if self.waste > _MIN_WASTE_BYTES and self.waste > sum(each.size for each in self.runs.values()):
-            self.sound = False
-        if self.sound and (news := self._news()):
-            self._append(news)
-        if not self.sound:
-            self.runs, self.waste = dict.fromkeys(self.runs, _Written()), 0
-            self.file = spool.keep(self.destination.work_folder(), JOURNAL_SUFFIX[1:], self._news())
-            self.sound = True
+        runs = self.runs.copy()
+        wasteful = self.waste > _MIN_WASTE_BYTES and self.waste > sum(each.size for each in runs.values())
+        anew = wasteful or not self.sound
+        # Encoded before the lock is taken, for which a run that closes would wait.
+        news = [(draft, _news(draft, _Written() if anew else written)) for draft, written in runs.items()]
+        with _lock:
+            lines = []
+            for draft, new in news:
+                if new and draft in self.runs:
+                    self.runs[draft], data = new
+                    lines.append(data)
+            if lines and anew:
+                self.sound, self.waste = False, 0
+                self.file = spool.keep(self.destination.work_folder(), JOURNAL_SUFFIX[1:], b"".join(lines))
+                self.sound = True
+            elif lines and self.sound:
+                self._append(b"".join(lines))
+        if not anew and not self.sound:
+            self._write()
 
     def _append(self, data: bytes) -> None:
         self.sound = False
@@ -84,15 +96,14 @@ class _Journal:
                 self.file.folder.append(self.file.name, data)
                 self.sound = True
 
-    def _news(self) -> bytes:
-        news = []
-        for draft, (count, size, options) in list(self.runs.items()):
-            if len(draft.facts) > count and draft in self.runs:
-                current = draft.options
-                part = draft.part(count)
-                news.append(_lines(part, with_header=options is not current))
-                self.runs[draft] = _Written(count + len(part.facts), size + len(news[-1]), current)
-        return b"".join(news)
+
+@guarded
+def _news(draft: Draft, written: _Written) -> tuple[_Written, bytes] | None:
+    if len(draft.facts) == written.facts:
+        return None
+    options, part = draft.options, draft.part(written.facts)
+    data = _lines(part, with_header=options is not written.options)
+    return _Written(written.facts + len(part.facts), written.size + len(data), options), data
 
 
 _journals: dict[Destination, _Journal] = {}
@@ -113,9 +124,8 @@ def follow(draft: Draft) -> None:
 
 
 def catch_up() -> None:
-    with _lock:
-        for journal in list(_journals.values()):
-            journal.catch_up()
+    for journal in _journals.copy().values():
+        journal.catch_up()
 
 
 def forget(draft: Draft) -> None:
@@ -134,19 +144,28 @@ def seal(part: Part, destination: Destination) -> OwnFile:
     return spool.keep(destination.work_folder(), name, _lines(part, with_header=True))
 
 
-def read(data: bytes) -> list[Part]:
-    """The runs in a file, up to where it was cut. Raises `ValueError` for what a later release wrote."""
+def read(data: bytes) -> list[Part | None]:
+    """The runs in a file, up to where it was cut. None stands for what is damaged, or of a later release."""
     headers: dict[str, Json] = {}
     rows: dict[str, list[list[Any]]] = {}
-    for segment, *row in _whole_lines(data):
-        if not row:
-            headers.pop(segment, None)
-            rows.pop(segment, None)
-        elif isinstance(row[0], dict):
-            headers[segment] = row[0]
-        else:
-            rows.setdefault(segment, []).append(row)
-    return [_part(segment, headers[segment], rows[segment]) for segment in rows]
+    try:
+        for segment, *row in _whole_lines(data):
+            if not row:
+                headers.pop(segment, None)
+                rows.pop(segment, None)
+            elif isinstance(row[0], dict):
+                headers[segment] = row[0]
+            else:
+                rows.setdefault(segment, []).append(row)
+    except logs.UNDECODABLE:
+        return [None]
+    parts: list[Part | None] = []
+    for segment in rows:
+        try:
+            parts.append(_part(segment, headers[segment], rows[segment]))
+        except logs.UNDECODABLE:
+            parts.append(None)
+    return parts
 
 
 def _whole_lines(data: bytes) -> Iterable[list[Any]]:

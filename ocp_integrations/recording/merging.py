@@ -42,7 +42,7 @@ def paused_run(asked_id: str, store: Store) -> tuple[str, logs.Log]:
 
 
 def _place(part: Part, store: Store, patient: bool = False) -> Saved:
-    if not (part.resumed or part.tried):
+    if not (part.resumed or part.placed):
         data = render(part.id, {part.segment: part.facts}, part.prices)
         if store.create(part.id + DOCUMENT_SUFFIX, data):
             return Saved(part.id, part.id, data, {})
@@ -147,8 +147,9 @@ def _remainder(part: Part, home: str, accounted: int) -> Part:
         opening.append(f.Noted(at, None, "continues", home))
     if accounted:
         rest = [fact for fact in rest if type(fact) is not f.Signalled]
+    run_id, segment = _split_id(home, part), f"{part.segment}c"
     return part._replace(
-        id=_split_id(home, part), segment=f"{part.segment}c", resumed=False, facts=opening + rest, earlier={}
+        id=run_id, segment=segment, resumed=False, placed=False, facts=opening + rest, earlier={}
     )
 
 

@@ -49,18 +49,16 @@ def recover(destination: Destination, *, all_hosts: bool = False) -> Recovered:
 
 
 def _recover_file(folder: Folder, name: str, store: Store, result: Recovered) -> bool:
-    data = folder.read(name) or b""  # another recovery may just have had it
-    try:
-        parts = journal.read(data)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return False
-    crashed, whole = name.endswith(JOURNAL_SUFFIX), True
-    for part in parts:
+    """False if some of its runs could not be read or mapped, which does not hold up the others."""
+    crashed = name.endswith(JOURNAL_SUFFIX)
+    parts = journal.read(folder.read(name) or b"")  # another recovery may just have had the file
+    whole = None not in parts
+    for part in filter(None, parts):
         try:
             saved = merging.place(_as_lost(part) if crashed else part, store)
         except OSError:
             raise
-        except Exception:  # one run that cannot be mapped must not hold up the others
+        except Exception:
             whole = False
             continue
         folder.remove(part.id + DOCUMENT_SUFFIX)  # the spool's copy

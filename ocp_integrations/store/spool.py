@@ -6,6 +6,7 @@ as it has files there, so whoever gets that lock knows that the owner is dead, w
 
 import errno
 import os
+import socket
 import stat
 import threading
 from collections.abc import Iterator
@@ -49,7 +50,7 @@ _lock = threading.RLock()
 
 
 def this_host() -> str:
-    return digest(os.uname().nodename if hasattr(os, "uname") else os.environ.get("COMPUTERNAME", ""))
+    return digest(socket.gethostname())
 
 
 def keep(folder: Folder, name: str, data: bytes) -> OwnFile:

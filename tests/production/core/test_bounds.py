@@ -19,6 +19,7 @@ def test_memory_and_threads_are_flat_over_10_000_runs(start):
                 if number % 10:  # the rest are abandoned
                     call.end("paused" if number % 10 == 1 else None)
                 threads.add(threading.active_count())
+            gc.collect()
             assert ocp.flush()
             gc.collect()
             return sys.getallocatedblocks()

@@ -61,7 +61,7 @@ def test_recover_writes_a_killed_run(writer, runs, how):
 
 
 def test_a_live_run_is_never_touched(writer, runs):
-    assert "writers are alive" in command("recover", "--all-hosts")
+    assert "live processes" in command("recover", "--all-hosts")
     assert runs.all() == []
     writer.go_on()
     writer.finish()
@@ -83,8 +83,8 @@ def test_a_later_process_recovers_while_it_goes_on(writer, runs, start):
 
 def test_another_hosts_journal_is_taken_only_when_told(start, runs):
     program = start("""
-        from ocp_integrations.store import spool
-        spool.this_host = lambda: "0ther000"
+        import socket
+        socket.gethostname = lambda: "another"
         call = begin(100)
         input()
     """)
@@ -118,6 +118,15 @@ def test_a_journal_that_cannot_be_read_is_named_and_kept(writer, runs, damage):
     path.write_bytes(path.read_bytes().replace(*damage))
     assert path.name in command("recover", status=1)
     assert path.exists()
+
+
+@pytest.mark.parametrize("flaw", ["call.start_step('b').note('odd', object())", "call.start_step(7)"])
+def test_one_flawed_run_costs_the_others_in_its_journal_nothing(start, runs, flaw):
+    program = start(f"call = begin(1); {flaw}; other = begin(30303); input()")
+    wait_until(lambda: b"[30303," in journaled(runs.folder))
+    program.kill()
+    recover(runs)
+    assert 30303 in spends(runs.all())
 
 
 def test_recover_names_a_folder_that_is_not_there(tmp_path):

@@ -123,6 +123,18 @@ def test_past_the_bound_the_oldest_go_and_flush_says_so(
     assert sum("being lost" in line for line in warnings_logged) == 1
 
 
+def test_one_run_that_keeps_failing_holds_up_no_other(runs, blocked, tmp_path):
+    record(1, resumes="stuck")
+    record(2)
+    (tmp_path / "next" / "stuck.ocp.json").mkdir(parents=True)
+    runs.folder.with_name("link").symlink_to(tmp_path / "next")
+    runs.folder.with_name("link").replace(runs.folder)
+    wait_until(lambda: not ocp.flush() and len(list(runs.folder.glob("2*.ocp.json"))) == 1)
+    (runs.folder / "stuck.ocp.json").rmdir()
+    assert ocp.flush()
+    assert spends(runs.all()) == [1, 2]
+
+
 def test_an_exit_says_what_it_could_not_write(start, blocked):
     program = start("record(1), record(2)")
     program.finish()
