@@ -44,7 +44,7 @@ def recover(
     if not (result.lost or result.finished):
         print("Nothing to recover.")
     if result.in_use:
-        tell(f"Left {result.in_use} file(s) alone, since live processes have them.")
+        tell(f"Left {result.in_use} file(s) alone, since live processes or other users have them.")
     if result.of_other_hosts:
         tell(
             f"Left {result.of_other_hosts} journal(s) of other hosts. If those have stopped, add --all-hosts."

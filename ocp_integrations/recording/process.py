@@ -4,6 +4,7 @@ import atexit
 import sys
 import threading
 from collections import deque
+from contextlib import suppress
 from functools import cache
 from time import monotonic, sleep
 from typing import Protocol
@@ -20,7 +21,7 @@ from ocp_integrations.store import forks, locks
 from ocp_integrations.store.spool import Destination
 
 # A run is journaled from the second tick that finds it open, so short runs never are.
-_TICK_SECONDS = 0.1
+_TICK_SECONDS = 0.08
 _IDLE_TICKS = 50
 _RECOVERY_INTERVAL_SECONDS = 60
 _MAX_DESTINATIONS = 100
@@ -139,7 +140,6 @@ def _keep_ticking() -> None:
 
 @guarded
 def _tick(seen: set[Draft]) -> set[Draft]:
-    locks.library()  # here, so that no hook has to wait for the import
     now_open = _this.open.copy()
     for draft in seen.intersection(now_open):
         if (run := now_open[draft]()) is not None and run.has_work:
@@ -165,6 +165,8 @@ def _abandon_dropped() -> bool:
 def _watch_process() -> None:
     forks.watch()
     atexit.register(_at_exit)
+    with suppress(Exception):  # whoever needs a lock tries again
+        locks.library()  # now: beside a busy host, an import would hold up the first journal for long
 
 
 @cache

@@ -50,7 +50,7 @@ class Lock:
 
 @cache
 def library() -> ModuleType:
-    """filelock takes 50 ms to import, and most runs never lock anything."""
+    """filelock is slow to import, and the commands that only read never lock anything."""
     with forks.delayed():
         import filelock
     return filelock

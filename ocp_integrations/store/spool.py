@@ -108,11 +108,11 @@ def is_from_this_host(name: str) -> bool:
 
 @contextmanager
 def taken_over(folder: Folder, name: str) -> Iterator[bool]:
-    """False while the file's owner lives, or another recovery has its files."""
+    """False while the file's owner lives or is another user, or another recovery has its files."""
     owner = _owner(name)
     try:
         lock = Lock(folder.locate(owner + _LOCK_SUFFIX), wait_seconds=30 if owner == _NOBODY else 0)
-    except BlockingIOError:
+    except (BlockingIOError, PermissionError):
         lock = None
     with lock or nullcontext():
         yield lock is not None

@@ -244,6 +244,18 @@ def test_runs_still_open_at_a_normal_exit_are_written(start, runs):
     assert work_files(runs.folder) == []
 
 
+def test_sigterm_can_be_made_a_normal_exit(start, runs):
+    program = start("""
+        import signal
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+        call = begin(100)
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(60)
+    """)
+    program.finish(143)
+    assert (tokens_in(runs.one()), ext(runs.one()["run"], "ending")) == (100, "canceled")
+
+
 def test_a_run_that_nothing_refers_to_is_written_without_being_asked(runs):
     spend(begin(100), 20, "b")
     (document,) = wait_until(runs.all)
