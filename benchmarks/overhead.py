@@ -8,6 +8,7 @@ recorder's cost is the median over rounds of its CPU time less that of the unrec
 
 import argparse
 import gc
+import logging
 import multiprocessing
 import os
 import random
@@ -26,6 +27,7 @@ BATCH_SECONDS = 0.1
 
 def serve(framework, recorder, folder, pipe):
     go_offline()
+    logging.disable(logging.WARNING)
     workloads = import_module(f"benchmarks.workloads.{framework}").WORKLOADS
     rig = getattr(import_module("benchmarks.recorders"), recorder)(framework, folder)
     pipe.send(list(workloads))

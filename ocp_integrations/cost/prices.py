@@ -3,7 +3,9 @@
 import os
 from collections.abc import Mapping
 from math import isnan
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from ocp_integrations._trouble import warn_once
 from ocp_integrations.cost.loading import start_loading
@@ -22,7 +24,7 @@ SERVICE_TIERS = EXT + "service_tiers"
 _MINUTE_US = 60_000_000  # listed prices change on the minute: by date, and off-peak by time of day
 
 
-class Quote(NamedTuple):
+class Quote(Struct, gc=False):
     model_id: str | None
     provider: str | None
     usd: float | None
@@ -38,7 +40,7 @@ class Prices:
 
     def quote(self, requested: str | None, provider: str | None, reply: Reply, at_us: int) -> Quote:
         """Name the model and price one request. `usd` is None without tokens or without a rate."""
-        tokens, served, _, service_tier, reported_usd, _, replier, *_ = reply
+        tokens, served, _, service_tier, reported_usd, _, replier = reply
         tariff = tariff_for(
             self._user, requested, served, provider or replier, service_tier, at_us // _MINUTE_US
         )

@@ -2,6 +2,8 @@
 
 from operator import attrgetter, itemgetter
 
+import msgspec
+
 from ocp_integrations._trouble import warn_once
 from ocp_integrations._version import __version__
 from ocp_integrations.cost.prices import Prices
@@ -25,12 +27,15 @@ _CAPABILITIES = dict.fromkeys(
 _RUN_FIELDS = {"task": "task", "acceptance": "acceptance_rule", "provenance": "provenance"}
 
 
+encode = msgspec.json.Encoder().encode
+
+
 def facts_of(log: logs.Log) -> list[Fact]:
     return [fact for facts in log.values() for fact in facts]
 
 
 def build_document(run_id: str, log: logs.Log, prices: Prices) -> Json:
-    """The document for a log that has at least one fact. Parts of it are shared: do not change them."""
+    """The document for a log with at least one fact, for `encode`. Parts are shared: do not change them."""
     facts = facts_of(log)
     history = History(facts)
     configuration = configuration_of(history.calls, history.description.values.get("variant"))
@@ -61,6 +66,8 @@ def build_document(run_id: str, log: logs.Log, prices: Prices) -> Json:
         document["artifacts"] = artifacts
     if history.events:
         document["events"] = _in_time_order(history.events, "at")
+    for call in history.calls.all:
+        call.release()
     return document
 
 

@@ -1,12 +1,12 @@
 """Why each attempt ran, and in which round."""
 
-from ocp_integrations.document.vocabulary import Json, Tier
-from ocp_integrations.mapping.records import FOLLOWUP, INITIAL, Attempt, Repair
+from ocp_integrations.document.vocabulary import Tier
+from ocp_integrations.mapping.records import FOLLOWUP, INITIAL, Attempt, Cause, Repair
 
 
 def repair_after(gate: Attempt, tier: Tier, refused_round: int, *, guardrail: bool = False) -> Repair:
     kind = "gate_failed" if guardrail or tier == "verified" else "sent_back"
-    return Repair({"type": kind, "ref": gate.id}, refused_round)
+    return Repair(Cause(kind, gate.id), refused_round)
 
 
 class Causes:
@@ -23,7 +23,7 @@ class Causes:
         loop = call.plan.loop_of.get(attempt.name, attempt.name)
         sibling = call.latest.get(attempt.name)
         if retried is not None and retried.stop is not None and retried.stop.ending in ("failed", "canceled"):
-            attempt.cause = {"type": "other", "by": "retry", "ref": retried.id}
+            attempt.cause = Cause("other", retried.id, by="retry")
             attempt.fan_out_cause = retried.fan_out_cause
         elif repair := call.repairs.pop(attempt.name, None) or self.repairs.pop(attempt.node, None):
             attempt.cause = attempt.fan_out_cause = repair.cause
@@ -31,7 +31,7 @@ class Causes:
         elif sibling is not None and attempt.wave is not None and attempt.wave == sibling.wave:
             attempt.cause = attempt.fan_out_cause = sibling.fan_out_cause
         elif replay:
-            attempt.cause = attempt.fan_out_cause = _superseding(previous)
+            attempt.cause = attempt.fan_out_cause = Cause("superseded", previous.id if previous else None)
         else:
             attempt.cause = attempt.fan_out_cause = self._first_or_next(attempt, previous)
         attempt.own_round = call.rounds.get(loop, 1)
@@ -41,7 +41,7 @@ class Causes:
         check.cause = INITIAL if first else FOLLOWUP
         check.own_round = checked.own_round
 
-    def _first_or_next(self, attempt: Attempt, previous: Attempt | None) -> Json:
+    def _first_or_next(self, attempt: Attempt, previous: Attempt | None) -> Cause:
         parent = attempt.enclosing
         first = self._first.setdefault((parent, attempt.node), attempt)
         if previous is None:
@@ -50,7 +50,3 @@ class Causes:
             return INITIAL if parent is not None and parent.cause is INITIAL else FOLLOWUP
         side_by_side = first.stop is None and first.call is not attempt.call
         return INITIAL if side_by_side and first.cause is INITIAL else FOLLOWUP
-
-
-def _superseding(replaced: Attempt | None) -> Json:
-    return {"type": "superseded", "ref": replaced.id} if replaced else {"type": "superseded"}

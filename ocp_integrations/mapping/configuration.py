@@ -4,6 +4,8 @@ import json
 from functools import lru_cache
 from typing import NamedTuple
 
+import msgspec
+
 from ocp_integrations.document.configuration_id import configuration_id, shape_hash
 from ocp_integrations.document.text import ID_LENGTH, WORD_LENGTH, fit
 from ocp_integrations.document.vocabulary import BUDGET_UNDECLARED, INFERRED, Json
@@ -18,7 +20,7 @@ Settings = tuple[tuple[str, Model], ...]
 
 
 class Configuration(NamedTuple):
-    record: Json  # shared between runs: never change it
+    record: msgspec.Raw  # encoded once for all its runs
     pieces: dict[str, None]  # top-level piece ids, in order
     models: dict[str, tuple[Model, ...]]  # by node id, nested ones too
 
@@ -110,7 +112,7 @@ def _configure(parts: tuple[_Part, ...], variant_json: str) -> Configuration:
     }
     if len(parts) > 1 or parts[0].inferred:
         record["ext"] = {INFERRED: True}
-    return Configuration(record, builder.pieces, builder.models)
+    return Configuration(msgspec.Raw(msgspec.json.encode(record)), builder.pieces, builder.models)
 
 
 class _Builder:

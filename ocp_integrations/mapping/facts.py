@@ -7,14 +7,20 @@ default; any other change needs a new version in `log.py`.
 in a run. `message` and `feedback` are set only under privacy="full".
 """
 
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from ocp_integrations.cost.tokens import Reply, Requested
 from ocp_integrations.document.vocabulary import Ending, Json
 from ocp_integrations.mapping.declared import CheckKind, Overrides, Route, Workflow
 
 
-class Described(NamedTuple):
+class _Fact(Struct, array_like=True, tag=True, gc=False):
+    """Structs are made in C and hidden from the collector, which a hook that tells many facts needs."""
+
+
+class Described(_Fact):
     """Options that shape the document. A higher rank wins, and labels merge."""
 
     at: int
@@ -23,7 +29,7 @@ class Described(NamedTuple):
     overrides: Overrides
 
 
-class CallStarted(NamedTuple):
+class CallStarted(_Fact):
     at: int
     call: int
     workflow: Workflow
@@ -33,7 +39,7 @@ class CallStarted(NamedTuple):
     overrides: Overrides
 
 
-class CallEnded(NamedTuple):
+class CallEnded(_Fact):
     at: int
     call: int
     ending: Ending
@@ -41,7 +47,7 @@ class CallEnded(NamedTuple):
     message: str | None
 
 
-class StepStarted(NamedTuple):
+class StepStarted(_Fact):
     at: int
     step: int
     call: int
@@ -52,7 +58,7 @@ class StepStarted(NamedTuple):
     replay: bool
 
 
-class CheckStarted(NamedTuple):
+class CheckStarted(_Fact):
     """A guardrail or a router began. It is a step too: it can call models, and it ends."""
 
     at: int
@@ -62,7 +68,7 @@ class CheckStarted(NamedTuple):
     kind: CheckKind
 
 
-class StepEnded(NamedTuple):
+class StepEnded(_Fact):
     at: int
     step: int
     ending: Ending
@@ -70,7 +76,7 @@ class StepEnded(NamedTuple):
     message: str | None
 
 
-class CheckDecided(NamedTuple):
+class CheckDecided(_Fact):
     at: int
     step: int
     passed: bool
@@ -78,7 +84,7 @@ class CheckDecided(NamedTuple):
     feedback: str | None
 
 
-class RouteTaken(NamedTuple):
+class RouteTaken(_Fact):
     at: int
     step: int
     call: int
@@ -87,7 +93,7 @@ class RouteTaken(NamedTuple):
     routes: tuple[Route, ...]
 
 
-class RequestSent(NamedTuple):
+class RequestSent(_Fact):
     at: int
     request: int
     step: int | None
@@ -98,14 +104,14 @@ class RequestSent(NamedTuple):
     within: int | None = None  # the request whose report encloses this one
 
 
-class RequestEnded(NamedTuple):
+class RequestEnded(_Fact):
     at: int
     request: int
     reply: Reply
     requested: Requested | None = None  # where that was not known at the start
 
 
-class ToolUsed(NamedTuple):
+class ToolUsed(_Fact):
     at: int
     step: int
     name: str
@@ -113,7 +119,7 @@ class ToolUsed(NamedTuple):
     failed: bool
 
 
-class Blocked(NamedTuple):
+class Blocked(_Fact):
     """A piece that has not started waits for a person."""
 
     at: int
@@ -121,7 +127,7 @@ class Blocked(NamedTuple):
     piece: str
 
 
-class Directed(NamedTuple):
+class Directed(_Fact):
     """A person steered the run, other than by resuming it."""
 
     at: int
@@ -130,7 +136,7 @@ class Directed(NamedTuple):
     waited_us: int
 
 
-class Signalled(NamedTuple):
+class Signalled(_Fact):
     """A verdict, score or event that the user or an evaluator gave."""
 
     at: int
@@ -139,14 +145,14 @@ class Signalled(NamedTuple):
     step: int | None  # the attempt that the signal is about, without judging it
 
 
-class ArtifactTouched(NamedTuple):
+class ArtifactTouched(_Fact):
     at: int
     step: int | None
     path: str
     read: bool
 
 
-class Noted(NamedTuple):
+class Noted(_Fact):
     """One `ext` entry of an attempt, or of the run when there is no step."""
 
     at: int
@@ -155,7 +161,7 @@ class Noted(NamedTuple):
     value: Any
 
 
-class RunEnded(NamedTuple):
+class RunEnded(_Fact):
     at: int
     ending: Ending
     error_type: str | None

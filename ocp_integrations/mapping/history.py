@@ -68,23 +68,23 @@ class History:
                 attempt.stop = attempt.stop or cut_short
 
     def _step_started(self, fact: f.StepStarted) -> None:
-        at, key, call_key, name, work, wave, handed_from, replay = fact
-        call = self.calls.by_key.get(call_key) or self.calls.outside()
+        key, name, work = fact.step, fact.name, fact.work
+        call = self.calls.by_key.get(fact.call) or self.calls.outside()
         earlier = call.by_work.get(work) if work else None
         if earlier is not None and earlier.was_paused:
             earlier.stop, earlier.was_paused = None, False
             self._steps[key] = earlier
             return
-        attempt, previous = self._add_attempt(call, name, self.calls.node_of(call, name), at)
+        attempt, previous = self._add_attempt(call, name, self.calls.node_of(call, name), fact.at)
         self._steps[key] = attempt
-        attempt.wave = wave
-        self.causes.explain(attempt, previous, earlier, replay)
+        attempt.wave = fact.wave
+        self.causes.explain(attempt, previous, earlier, fact.replay)
         call.latest[name] = attempt
         if work:
             attempt.work = work
             call.by_work[work] = attempt
-        if handed_from is not None:
-            attempt.handed_from = self._steps.get(handed_from)
+        if fact.handed_from is not None:
+            attempt.handed_from = self._steps.get(fact.handed_from)
         if call.plan.gates:
             attempt.gate = call.plan.judges.get(name)
             for gate in call.plan.judged_by.get(name, ()):
@@ -209,7 +209,8 @@ class History:
 
     def _add_attempt(self, call: Call, name: str, node: str, at: int) -> tuple[Attempt, Attempt | None]:
         previous = self.latest.get(node)
-        attempt = self.latest[node] = Attempt(call, name, node, previous.n + 1 if previous else 1, at)
+        n = previous.n + 1 if previous else 1
+        attempt = self.latest[node] = Attempt(call, call.parent, name, node, n, f"{node}.a{n}", at)
         self.attempts.append(attempt)
         call.attempts.append(attempt)
         return attempt, previous

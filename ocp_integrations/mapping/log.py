@@ -5,10 +5,12 @@ position, and the union of two logs keeps the longer copy of each segment.
 """
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
-from typing import Any, get_args
+from typing import Any
+
+import msgspec
+from msgspec.structs import astuple
 
 from ocp_integrations.mapping.facts import Fact
 
@@ -17,8 +19,6 @@ VERSION = 1
 UNDECODABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 Log = dict[str, list[Fact]]
-
-_FACT_TYPES = {kind.__name__: kind for kind in get_args(Fact)}
 
 
 def union(earlier: Log, later: Log) -> Log:
@@ -35,11 +35,11 @@ def lengths(log: Log) -> dict[str, int]:
 
 
 def to_rows(facts: Iterable[Fact]) -> list[list[Any]]:
-    return [[type(fact).__name__, *fact] for fact in facts]
+    return [[type(fact).__name__, *astuple(fact)] for fact in facts]
 
 
-def from_rows(rows: Iterable[list[Any]]) -> list[Fact]:
-    return [_validator(kind)(fields) for kind, *fields in rows]
+def from_rows(rows: list[list[Any]]) -> list[Fact]:
+    return msgspec.convert(rows, list[Fact])
 
 
 def encode(log: Log) -> str:
@@ -55,11 +55,3 @@ def decode(text: str) -> Log | None:
         if stored["version"] == VERSION:
             return {segment: from_rows(rows) for segment, rows in stored["segments"]}
     return None
-
-
-@cache
-def _validator(kind: str) -> Callable[[Any], Fact]:
-    from pydantic import TypeAdapter
-
-    adapter: TypeAdapter[Fact] = TypeAdapter(_FACT_TYPES[kind])
-    return adapter.validate_python

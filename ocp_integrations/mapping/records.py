@@ -1,7 +1,6 @@
 """What the mapping knows about a call and an attempt while it reads the facts."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from msgspec import Struct, field
 
 from ocp_integrations.document.vocabulary import Ending, Json, Tier
 from ocp_integrations.mapping.declared import CheckKind, Overrides
@@ -9,11 +8,20 @@ from ocp_integrations.mapping.plan import Plan
 from ocp_integrations.mapping.requests import Request
 from ocp_integrations.mapping.router_gates import RouterGate
 
-INITIAL: Json = {"type": "initial"}
-FOLLOWUP: Json = {"type": "followup"}
+
+class Cause(Struct, frozen=True, omit_defaults=True, gc=False):
+    """As it stands in the document."""
+
+    type: str
+    ref: str | None = None
+    by: str | None = None
 
 
-class Stop(NamedTuple):
+INITIAL = Cause("initial")
+FOLLOWUP = Cause("followup")
+
+
+class Stop(Struct, gc=False):
     """The shape that `StepEnded`, `CallEnded` and `RunEnded` share."""
 
     at: int
@@ -22,22 +30,20 @@ class Stop(NamedTuple):
     message: str | None = None
 
 
-class Judgement(NamedTuple):
+class Judgement(Struct):
     gate: "Attempt"
     passed: bool
     evidence: Tier
 
 
-@dataclass(slots=True)
-class Repair:
+class Repair(Struct):
     """A refusal that the next attempt at a node will answer."""
 
-    cause: Json
+    cause: Cause
     refused_round: int
 
 
-@dataclass(eq=False, slots=True)
-class Call:
+class Call(Struct, eq=False):
     declared: Plan  # what the configuration is made from
     plan: Plan  # the same, with the undeclared routes that were taken
     parent: "Attempt | None"
@@ -54,15 +60,26 @@ class Call:
     awaiting: dict[RouterGate, list["Attempt"]] = field(default_factory=dict)
     refusing: set[RouterGate] = field(default_factory=set)
 
+    def release(self) -> None:
+        """Calls and attempts refer to each other. Left so, every run would be work for the collector."""
+        self.parent, self.attempts, self.latest, self.by_work = None, [], {}, {}
 
-class Attempt:
-    # Defaults live on the class: most attempts never set them, and a run makes many attempts.
+
+class Attempt(Struct, eq=False):
+    call: Call
+    enclosing: "Attempt | None"
+    name: str
+    node: str
+    n: int
+    id: str
+    started: int
+    requests: list[Request] = field(default_factory=list)
     stop: Stop | None = None
-    cause: Json = INITIAL
-    own_round = 1
+    cause: Cause = INITIAL
+    own_round: int = 1
     work: str | None = None
     wave: int | None = None
-    fan_out_cause: Json = INITIAL  # the cause of further copies in the same wave
+    fan_out_cause: Cause = INITIAL  # the cause of further copies in the same wave
     check: CheckKind | None = None  # set for a guardrail, a judging router and a user's verdict
     checked: "Attempt | None" = None
     gate: RouterGate | None = None
@@ -70,20 +87,10 @@ class Attempt:
     judgements: tuple[Judgement, ...] = ()
     handed_from: "Attempt | None" = None
     inner_calls: tuple[Call, ...] = ()
-    used_model = False  # itself or through nested work
-    was_paused = False
+    used_model: bool = False  # itself or through nested work
+    was_paused: bool = False
     vertex: str | None = None
     ext: Json | None = None
-
-    def __init__(self, call: Call, name: str, node: str, n: int, started: int) -> None:
-        self.call = call
-        self.name = name
-        self.node = node
-        self.n = n
-        self.id = f"{node}.a{n}"
-        self.started = started
-        self.enclosing = call.parent
-        self.requests: list[Request] = []
 
     @property
     def round(self) -> int:

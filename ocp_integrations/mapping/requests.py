@@ -6,19 +6,20 @@ the provider's client inside that. The outermost report stays, and takes in what
 
 from collections.abc import Callable, Iterable, Iterator
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from ocp_integrations.cost.otel import combined, totals
-from ocp_integrations.cost.tokens import UNMETERED, Requested
+from ocp_integrations.cost.tokens import UNMETERED, Reply, Requested
 from ocp_integrations.mapping.facts import RequestEnded, RequestSent
 
 
-class Request:
-    reply = UNMETERED
+class Request(Struct, eq=False, gc=False):
+    sent: RequestSent
+    reply: Reply = UNMETERED
     ended: int | None = None
-    duplicate = False
-    paired = False  # a report inside this one has been found to repeat it
-
-    def __init__(self, sent: RequestSent) -> None:
-        self.sent = sent
+    duplicate: bool = False
+    paired: bool = False  # a report inside this one has been found to repeat it
 
     @property
     def requested(self) -> Requested:
@@ -26,7 +27,7 @@ class Request:
 
     def asked_for(self, surer: Requested, otherwise: Requested) -> None:
         model, provider, effort = (first or second for first, second in zip(surer, otherwise, strict=True))
-        self.sent = self.sent._replace(model=model, provider=provider, effort=effort)
+        self.sent = replace(self.sent, model=model, provider=provider, effort=effort)
 
 
 # An outer report and an inner one that may be of the same request.

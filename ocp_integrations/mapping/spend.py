@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from msgspec import Struct
+
 from ocp_integrations.cost.prices import SERVICE_TIERS, Prices, Quote
 from ocp_integrations.cost.tokens import STANDARD_TIERS, Tokens
 from ocp_integrations.document.text import WORD_LENGTH, fit
@@ -11,15 +13,21 @@ from ocp_integrations.mapping.requests import Request
 _USD_DIGITS = 12  # hides the float error of a sum, far below any provider's smallest charge
 
 
-class Meter:
+class Meter(Struct, gc=False):
     """A running sum. A breakdown or a price that one request lacks is unknown for the sum."""
 
-    input = output = cache_read = cache_write = 0
-    requests = metered = unmetered = 0
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    requests: int = 0
+    metered: int = 0
+    unmetered: int = 0
     reasoning: int | None = 0
-    write_5m = write_1h = 0
-    usd = 0.0
-    unpriced = 0
+    write_5m: int = 0
+    write_1h: int = 0
+    usd: float = 0.0
+    unpriced: int = 0
     tariff: Json | None = None
     other: dict[str, int] | None = None
     service_tiers: frozenset[str] = frozenset()  # but the standard one

@@ -176,8 +176,6 @@ def _whole_lines(data: bytes) -> Iterable[list[Any]]:
 def _part(segment: str, header: Json, rows: list[list[Any]]) -> Part:
     if header["version"] != logs.VERSION or not segment.isalnum():
         raise ValueError("not a journal of this release")
-    with forks.delayed():  # the first decoding imports pydantic
-        facts = logs.from_rows(rows)
     return Part(
         derived_run_id(header["id"]),
         segment,
@@ -185,7 +183,7 @@ def _part(segment: str, header: Json, rows: list[list[Any]]) -> Part:
         tuple(map(derived_run_id, header["aliases"])),
         header["placed"],
         Prices(header["prices"]),
-        facts,
+        logs.from_rows(rows),
         earlier={},
         tried=True,
     )

@@ -4,6 +4,7 @@ Nothing is remembered between calls. A document says how many facts of each segm
 retry after an unclear failure, or a recovery after a crash, finds out by itself what is left to do.
 """
 
+from msgspec.structs import replace
 from pydantic_core import from_json
 
 from ocp_integrations.document import vocabulary as v
@@ -13,7 +14,6 @@ from ocp_integrations.mapping import facts as f
 from ocp_integrations.mapping import log as logs
 from ocp_integrations.recording.draft import Part, Saved, derived_run_id
 from ocp_integrations.recording.rendering import render, with_signals
-from ocp_integrations.store import forks
 from ocp_integrations.store.location import WORK_FOLDER, Store
 
 _ALIASES = f"{WORK_FOLDER}/aliases/"
@@ -129,8 +129,7 @@ class _Stored:
 
     def facts(self) -> logs.Log:
         encoded = self.run["ext"].get(v.FACTS)
-        with forks.delayed():  # the first decoding imports pydantic
-            return (logs.decode(encoded) if encoded else None) or {}
+        return (logs.decode(encoded) if encoded else None) or {}
 
     def late_signals(self) -> list[Json]:
         return [signal for signal in self.run.get("signals", ()) if v.LATE in signal.get("ext", ())]
@@ -141,7 +140,7 @@ def _remainder(part: Part, home: str, accounted: int) -> Part:
     rest = part.facts[accounted:]
     at = rest[0].at
     opening: list[f.Fact] = [
-        fact._replace(at=at) for fact in part.facts[:accounted] if type(fact) is f.Described
+        replace(fact, at=at) for fact in part.facts[:accounted] if type(fact) is f.Described
     ]
     if part.resumed or accounted:
         opening.append(f.Noted(at, None, "continues", home))

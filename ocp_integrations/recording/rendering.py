@@ -1,13 +1,11 @@
 """A log to its document's bytes. A fault in the mapping must not cost the run its spend."""
 
-from pydantic_core import to_json
-
 from ocp_integrations.cost.prices import Prices
 from ocp_integrations.document import vocabulary as v
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping import facts as f
 from ocp_integrations.mapping import log as logs
-from ocp_integrations.mapping.build import build_document, facts_of
+from ocp_integrations.mapping.build import build_document, encode, facts_of
 from ocp_integrations.recording import guard
 
 _SPEND = (f.Described, f.RequestSent, f.RequestEnded)
@@ -25,7 +23,7 @@ def with_signals(document: Json, signals: list[Json] | None) -> bytes:
     if signals:
         run = document["run"]
         run["signals"] = sorted([*run.get("signals", ()), *signals], key=lambda each: each["observed_at"])
-    return to_json(document)
+    return encode(document)
 
 
 def _spend_only(run_id: str, log: logs.Log, prices: Prices) -> Json:

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
 from ocp_integrations.cost.responses import read_usage
 from ocp_integrations.document.vocabulary import FEEDBACK, Json, Tier
-from ocp_integrations.mapping.build import build_document, facts_of
+from ocp_integrations.mapping.build import build_document, encode, facts_of
 from ocp_integrations.mapping.description import Description
 from ocp_integrations.mapping.facts import ArtifactTouched, Signalled
 from ocp_integrations.mapping.history import History
@@ -157,7 +157,7 @@ def _document_bytes(live: LiveRun) -> bytes:
     if draft.stored and not live.is_open and (data := saving.stored_document(draft)):
         return data
     saving.load_earlier(draft)
-    return to_json(build_document(draft.id, draft.log(), draft.options["prices"]))
+    return encode(build_document(draft.id, draft.log(), draft.options["prices"]))
 
 
 def _acceptance_rule(live: LiveRun) -> Json | None:
