@@ -10,12 +10,11 @@ import argparse
 import gc
 import logging
 import multiprocessing
-import os
 import random
-import shutil
 import statistics
 import tempfile
 import time
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
@@ -26,55 +25,76 @@ BATCH_SECONDS = 0.1
 
 
 def serve(framework, recorder, folder, pipe):
+    """A workload's name sets it up, and a number runs a batch of that size."""
     go_offline()
-    logging.disable(logging.WARNING)
+    logging.getLogger("crewai").setLevel(logging.ERROR)  # it warns at each call of a custom model
     workloads = import_module(f"benchmarks.workloads.{framework}").WORKLOADS
     rig = getattr(import_module("benchmarks.recorders"), recorder)(framework, folder)
     pipe.send(list(workloads))
     while order := pipe.recv():
         if isinstance(order, str):
-            run = workloads[order](rig)
-            for _ in range(3):
-                run()
+            run, order = workloads[order](rig), 1
+            before = bytes_in(folder)
+            measure(run, rig, 3)
+            assert bytes_in(folder) > before or recorder == "unrecorded", f"{recorder} recorded nothing"
             gc.collect()
             gc.freeze()  # a full collection over a framework's imports would land on one batch at random
-        pipe.send(measure(run, rig, 1 if isinstance(order, str) else order))
-        wrote = [path for path in folder.iterdir() if path.is_file()]
-        assert wrote or recorder == "unrecorded", f"{recorder} recorded nothing"
-        for path in wrote:
-            path.unlink()
-        pipe.send("clean")
+        pipe.send(measure(run, rig, order))
+
+
+def bytes_in(folder):
+    return sum(path.stat().st_size for path in folder.iterdir() if path.suffix in (".json", ".pb"))
 
 
 def measure(run, rig, runs):
-    """Seconds of CPU a run, on all threads."""
-    rig.flush()
+    """Milliseconds of CPU a run, on all threads."""
     gc.collect()
     started = time.process_time()
     for _ in range(runs):
         run()
     rig.flush()
-    return (time.process_time() - started) / runs
+    return (time.process_time() - started) * 1000 / runs
+
+
+@contextmanager
+def workers(framework, recorders, root):
+    spawn, pipes, processes = multiprocessing.get_context("spawn"), {}, []
+    try:
+        for recorder in recorders:
+            pipes[recorder], theirs = spawn.Pipe()
+            folder = Path(tempfile.mkdtemp(dir=root))
+            processes.append(spawn.Process(target=serve, args=(framework, recorder, folder, theirs)))
+            processes[-1].start()
+            theirs.close()
+        workloads, *_ = [pipe.recv() for pipe in pipes.values()]
+        yield pipes, workloads
+    finally:
+        for process in processes:
+            process.terminate()
+            process.join()
 
 
 def ask(pipe, order):
     pipe.send(order)
-    seconds, _ = pipe.recv(), pipe.recv()
-    return seconds
+    return pipe.recv()
 
 
-def compare(workload, pipes, rounds):
-    first = {recorder: ask(pipe, workload) for recorder, pipe in pipes.items()}
-    runs = max(1, round(BATCH_SECONDS / first["unrecorded"]))
-    order, rng, samples = list(pipes), random.Random(0), []
-    for _ in range(rounds if first["unrecorded"] < BATCH_SECONDS else max(5, rounds // 4)):
-        rng.shuffle(order)
-        samples.append({recorder: ask(pipes[recorder], runs) * 1000 for recorder in order})
-    added = {name: statistics.median(each[name] - each["unrecorded"] for each in samples) for name in pipes}
-    cheapest = min(cost for name, cost in added.items() if name not in ("unrecorded", "ours"))
-    added["unrecorded"] = statistics.median(each["unrecorded"] for each in samples)
+def sample(workload, pipes, rounds):
+    seconds = {recorder: ask(pipe, workload) / 1000 for recorder, pipe in pipes.items()}["unrecorded"]
+    runs = max(1, round(BATCH_SECONDS / seconds))
+    for _ in range(rounds if seconds < BATCH_SECONDS else max(2, rounds // 3)):
+        yield {recorder: ask(pipes[recorder], runs) for recorder in random.sample(list(pipes), len(pipes))}
+
+
+def row(workload, samples, peers):
+    added = {
+        name: statistics.median(each[name] - each["unrecorded"] for each in samples)
+        for name in ("ours", *peers)
+    }
+    cheapest = min(added[name] for name in peers)
+    figures = [statistics.median(each["unrecorded"] for each in samples), *added.values()]
     ratio = f"{added['ours'] / cheapest:.2f}" if cheapest > 0 else "within noise"
-    return [workload, *(f"{cost:.2f}" for cost in added.values()), ratio]
+    return f"| {workload} | {' | '.join(f'{figure:.2f}' for figure in figures)} | {ratio} |"
 
 
 def main():
@@ -82,31 +102,22 @@ def main():
     parser.add_argument("framework", choices=["langgraph", "openai_agents", "crewai", "otel"])
     parser.add_argument("--only", action="append", help="a workload's exact name; may be repeated")
     parser.add_argument("--peer", action="append", choices=PEERS, help="leave the other peers out")
-    parser.add_argument("--rounds", type=int, default=40)
+    parser.add_argument("--rounds", type=int, default=12, help="for each start of the processes")
+    # Two processes that run the same code differ by a few percent for as long as they live.
+    parser.add_argument("--starts", type=int, default=5, help="how often the processes are started anew")
     arguments = parser.parse_args()
     peers = ["batch_export"] if arguments.framework == "otel" else arguments.peer or PEERS
 
-    os.environ["PYTHONHASHSEED"] = "0"
-    spawn, root, pipes = multiprocessing.get_context("spawn"), Path(tempfile.mkdtemp()), {}
-    workers = []
-    for recorder in ("unrecorded", "ours", *peers):
-        (root / recorder).mkdir()
-        pipes[recorder], theirs = spawn.Pipe()
-        workers.append(
-            spawn.Process(target=serve, args=(arguments.framework, recorder, root / recorder, theirs))
-        )
-        workers[-1].start()
-        theirs.close()
-    try:
-        names, *_ = [pipe.recv() for pipe in pipes.values()]
-        print("| CPU, ms a run |", " | ".join(pipes), "| ours / cheapest peer |")
-        for workload in arguments.only or names:
-            print("|", " | ".join(compare(workload, pipes, arguments.rounds)), "|", flush=True)
-    finally:
-        for worker in workers:
-            worker.terminate()
-            worker.join()
-        shutil.rmtree(root)
+    samples = {}
+    # Files stay until the end: ext4 is slower to create one while many have just been deleted.
+    with tempfile.TemporaryDirectory() as root:
+        for _ in range(arguments.starts):
+            with workers(arguments.framework, ("unrecorded", "ours", *peers), root) as (pipes, workloads):
+                for workload in arguments.only or workloads:
+                    samples.setdefault(workload, []).extend(sample(workload, pipes, arguments.rounds))
+    print(f"| CPU, ms a run | unrecorded | ours | {' | '.join(peers)} | ours / cheapest peer |")
+    for workload, taken in samples.items():
+        print(row(workload, taken, peers))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from ocp_integrations.cost.usage import (
 )
 
 _REMEDY = "If it was streamed, pass stream_usage=True to the chat model."
+_EFFORT_KEYS = frozenset(("effort", "reasoning_effort", "reasoning", "output_config", "thinking_level"))
 _OPENAI_SHAPED = ("openai", "azure", "xai")
 
 
@@ -23,7 +24,8 @@ def requested(metadata: Mapping[str, Any] | None, invocation_params: Mapping[str
     """From the arguments of `on_chat_model_start` or `on_llm_start`."""
     metadata, params = metadata or {}, invocation_params or {}
     model = metadata.get("ls_model_name") or params.get("model") or params.get("model_name")
-    return Requested(word(model), word(metadata.get("ls_provider")), _effort(params))
+    effort = None if _EFFORT_KEYS.isdisjoint(params) else _effort(params)
+    return Requested(word(model), word(metadata.get("ls_provider")), effort)
 
 
 def declared(chat_model: Any) -> Requested:
@@ -44,7 +46,8 @@ def _effort(params: Mapping[str, Any]) -> str | None:
 
 def asked_tier(invocation_params: Mapping[str, Any] | None) -> str | None:
     """For `reply_of`: Gemini's replies lose their service tier on the way."""
-    return word(invocation_params.get("service_tier")) if invocation_params else None
+    tier = invocation_params.get("service_tier") if invocation_params else None
+    return word(tier) if tier else None
 
 
 def reply_of(llm_result: Any, provider: str | None, tier_asked: str | None = None) -> Reply:
@@ -60,16 +63,23 @@ def reply_of(llm_result: Any, provider: str | None, tier_asked: str | None = Non
     if llm_result.llm_output:
         about = llm_result.llm_output | about
     raw_usage = about.get("token_usage") or about.get("usage")
-    if field(raw_usage, "iterations"):
+    if raw_usage and field(raw_usage, "iterations"):
         tokens = anthropic_tokens(raw_usage)
     else:
         tokens = _tokens(usage, provider) if usage else openai_tokens(about.get("token_usage"))
     if tokens is None:
         warn_unmetered(_REMEDY)
-    model = _once(word(about.get("model_name") or about.get("model")))
-    tier = _once(word(about.get("service_tier"))) or anthropic_tier(raw_usage) or bedrock_tier(about)
+    model = _once(about.get("model_name") or about.get("model"))
     usd = reported_usd(raw_usage or about, through_litellm=provider == "litellm")
-    return Reply(tokens, model, "billed", tier or tier_asked, usd, word(about.get("id")))
+    return Reply(tokens, model, "billed", _tier(about, raw_usage) or tier_asked, usd, word(about.get("id")))
+
+
+def _tier(about: Mapping[str, Any], raw_usage: Any) -> str | None:
+    if "service_tier" in about and (tier := _once(about["service_tier"])):
+        return tier
+    if raw_usage and (tier := anthropic_tier(raw_usage)):
+        return tier
+    return bedrock_tier(about) if "serviceTier" in about else None
 
 
 def _tokens(usage: Mapping[str, Any], provider: str | None) -> Tokens | None:
@@ -80,6 +90,7 @@ def _tokens(usage: Mapping[str, Any], provider: str | None) -> Tokens | None:
     reasoning = outward.get(tier + "reasoning")
     if provider in _OPENAI_SHAPED:
         output, reasoning = with_hidden_reasoning(prompt, output, reasoning, usage.get("total_tokens"))
+    heard, said = inward.get("audio"), outward.get("audio")
     return checked_tokens(
         prompt,
         output,
@@ -89,10 +100,11 @@ def _tokens(usage: Mapping[str, Any], provider: str | None) -> Tokens | None:
         cache_write_5m=inward.get("ephemeral_5m_input_tokens"),
         cache_write_1h=inward.get("ephemeral_1h_input_tokens"),
         reasoning=reasoning,
-        other=(("input_audio_tokens", inward.get("audio")), ("output_audio_tokens", outward.get("audio"))),
+        other=(("input_audio_tokens", heard), ("output_audio_tokens", said)) if heard or said else (),
     )
 
 
-def _once(text: str | None) -> str | None:
+def _once(name: Any) -> str | None:
     """LangChain joins a stream's chunks by adding their strings, so a name that came twice is doubled."""
+    text = word(name)
     return text and text[: (text + text).index(text, 1)]

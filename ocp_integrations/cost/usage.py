@@ -55,7 +55,7 @@ def openai_tokens(usage: Any) -> Tokens | None:
 
 def with_hidden_reasoning(prompt: Any, output: Any, reasoning: Any, total: Any) -> tuple[Any, Any]:
     """Output and reasoning. xAI, and Gemini behind OpenAI's API, count reasoning only in the total."""
-    if is_count(total) and is_count(prompt) and is_count(output):
+    if int is type(total) is type(prompt) is type(output):
         surplus = total - prompt - output
         if surplus > 0 and reasoning in (None, 0, surplus):
             return output + surplus, surplus
@@ -66,12 +66,11 @@ def reported_usd(usage: Any, *, through_litellm: bool = False) -> float | None:
     """What OpenRouter, Perplexity or xAI says that it charged."""
     if usage is None:
         return None
-    cost = field(usage, "cost")
     if through_litellm and field(usage, "is_byok") is None:
         return None  # LiteLLM writes its own estimate in the same place
-    if cost is None:
+    if (cost := field(usage, "cost")) is None:
         ticks = field(usage, "cost_in_usd_ticks")
-        return ticks / _TICKS_PER_DOLLAR if is_count(ticks) else None
+        return ticks / _TICKS_PER_DOLLAR if ticks is not None and is_count(ticks) else None
     charged = dollars(cost.get("total_cost") if isinstance(cost, dict) else cost)
     if charged is None or not field(usage, "is_byok"):
         return charged

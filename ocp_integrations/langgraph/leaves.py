@@ -29,17 +29,19 @@ class _Leaf(Scope):
     __slots__ = ("_outer",)
 
     def __init__(self, key: int, outer: Scope) -> None:
-        self.key, self.tree, self._outer = key, outer.tree, outer
-        self.place = innermost(outer.workplace())
-        self.tree.add(key, self)
-        self.tree.unfinished.add(key)
+        self.key, self._outer = key, outer
+        self.tree = tree = outer.tree
+        place = outer.workplace()
+        self.place = innermost(place) if place.run.crossed else place
+        tree.add(key, self)
+        tree.unfinished.add(key)
 
     def end(self, outputs: Any, error: BaseException | None) -> None:
         if self.key not in self.tree.unfinished:
             return
         self.tree.unfinished.discard(self.key)
         run = self.place.run
-        if is_late := not run.is_open:
+        if is_late := not run.holds:
             run.hold()
         try:
             self._report(outputs, error)
@@ -57,7 +59,7 @@ class ModelCall(_Leaf):
     __slots__ = ("_provider", "_request", "_tier")
 
     def __init__(self, key: int, outer: Scope, metadata: Json | None, invocation_params: Json | None) -> None:
-        super().__init__(key, outer)
+        _Leaf.__init__(self, key, outer)
         model, self._provider, effort = requested(metadata, invocation_params)
         self._tier = asked_tier(invocation_params)
         self._request = Request(self.place.run, self.place.step_key, model, self._provider, effort)

@@ -6,12 +6,14 @@ from ocp_integrations.document.vocabulary import (
     ERROR_MESSAGE,
     OWN_ROUND,
     TIERS,
+    TOOLS,
     UNMETERED_REQUESTS,
     VERTEX_BORROWED,
     Json,
 )
 from ocp_integrations.mapping.configuration import Configuration, setting_of
 from ocp_integrations.mapping.declared import Model
+from ocp_integrations.mapping.facts import ToolUsed
 from ocp_integrations.mapping.records import Attempt, Stop
 from ocp_integrations.mapping.spend import main_request, meter_of, model_ref, quoted
 
@@ -63,6 +65,8 @@ def attempt_record(attempt: Attempt, configuration: Configuration, prices: Price
         attempt.note(OWN_ROUND, attempt.own_round)
     if attempt.requests:
         _add_spend(record, attempt, configuration, prices)
+    if attempt.tool_uses:
+        attempt.note(TOOLS, _tools(attempt.tool_uses))
     if attempt.ext:
         record["ext"] = attempt.ext
     return record
@@ -87,6 +91,17 @@ def _outcome(attempt: Attempt, stop: Stop) -> Json:
     }
 
 
+def _tools(uses: list[ToolUsed]) -> Json:
+    sums: dict[str, tuple[int, int, int]] = {}
+    for use in uses:
+        calls, errors, duration_us = sums.get(use.name, (0, 0, 0))
+        sums[use.name] = calls + 1, errors + use.failed, duration_us + use.duration_us
+    return {
+        fit(name): {"calls": calls, "errors": errors, "seconds": max(0, duration_us) / 1e6}
+        for name, (calls, errors, duration_us) in sums.items()
+    }
+
+
 def _add_spend(record: Json, attempt: Attempt, configuration: Configuration, prices: Prices) -> None:
     requests = quoted(attempt.requests, prices)
     if not requests:
@@ -94,9 +109,9 @@ def _add_spend(record: Json, attempt: Attempt, configuration: Configuration, pri
     meter = meter_of(requests)
     cost = meter.cost()
     request, quote = main_request(requests, cost)
-    if model := model_ref(request, quote):
-        record["model"] = model
     sent = request.sent
+    if model := model_ref(request.reply.model, sent.model, quote.model_id, quote.provider):
+        record["model"] = model
     if sent.effort:
         record["effort"] = fit(sent.effort, WORD_LENGTH)
     if cost is not None:

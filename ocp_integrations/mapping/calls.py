@@ -1,6 +1,7 @@
 """A run's calls: their plans, their node ids, and which paused call a resume goes on with."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from ocp_integrations.document.text import TEXT_LENGTH, fit
 from ocp_integrations.mapping.declared import NO_OVERRIDES, Gates, Overrides, Workflow
@@ -34,10 +35,11 @@ class Calls:
         declared, plan = self._plans_of(workflow, overrides.gates)
         nodes = self.layouts.get((prefix, plan))
         if nodes is None:
-            id_of = self.names.id_of
-            nodes = {
-                name: id_of(owner, prefix + name) for name, owner in (declared.owners | plan.owners).items()
-            }
+            if self.names:
+                nodes = _layout(self.names, prefix, declared, plan)
+            else:
+                names, nodes = _first_layout(declared, plan)
+                self.names = Names(names)
             self.layouts[prefix, plan] = nodes
         call = Call(declared, plan, parent, session and fit(session, TEXT_LENGTH), overrides, nodes)
         self.all.append(call)
@@ -83,6 +85,19 @@ class Calls:
                 plan = plan_of(with_routes(workflow, undeclared), gates)
             plans = self._plans[id(workflow), gates] = declared, plan
         return plans
+
+
+def _layout(names: Names, prefix: str, declared: Plan, plan: Plan) -> dict[str, str]:
+    return {
+        name: names.id_of(owner, prefix + name) for name, owner in (declared.owners | plan.owners).items()
+    }
+
+
+@lru_cache(maxsize=256)
+def _first_layout(declared: Plan, plan: Plan) -> tuple[Names, dict[str, str]]:
+    """A run's first call finds every name free, so all runs of a workflow share its node ids."""
+    names = Names()
+    return names, _layout(names, "", declared, plan)
 
 
 def attempts_within(call: Call) -> Iterator[Attempt]:

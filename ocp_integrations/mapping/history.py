@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ocp_integrations.document.text import TEXT_LENGTH, fit
-from ocp_integrations.document.vocabulary import EXT, TOOLS, Json
+from ocp_integrations.document.vocabulary import EXT, Json
 from ocp_integrations.mapping import facts as f
 from ocp_integrations.mapping.artifacts import Artifacts
 from ocp_integrations.mapping.calls import Calls, attempts_within, resume
@@ -75,7 +75,8 @@ class History:
             earlier.stop, earlier.was_paused = None, False
             self._steps[key] = earlier
             return
-        attempt, previous = self._add_attempt(call, name, self.calls.node_of(call, name), fact.at)
+        node = call.nodes.get(name) or self.calls.node_of(call, name)
+        attempt, previous = self._add_attempt(call, name, node, fact.at)
         self._steps[key] = attempt
         attempt.wave = fact.wave
         self.causes.explain(attempt, previous, earlier, fact.replay)
@@ -151,13 +152,7 @@ class History:
 
     def _tool_used(self, fact: f.ToolUsed) -> None:
         if attempt := self._steps.get(fact.step):
-            if TOOLS not in (attempt.ext or ()):
-                attempt.note(TOOLS, {})
-            tools = (attempt.ext or {})[TOOLS]
-            used = tools.setdefault(fit(fact.name), {"calls": 0, "errors": 0, "seconds": 0.0})
-            used["calls"] += 1
-            used["errors"] += fact.failed
-            used["seconds"] = round(used["seconds"] + max(0, fact.duration_us) / 1e6, 6)
+            attempt.tool_uses.append(fact)
 
     def _blocked(self, fact: f.Blocked) -> None:
         if call := self.calls.by_key.get(fact.call):

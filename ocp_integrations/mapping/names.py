@@ -1,6 +1,7 @@
 """Node ids: the developer's names, made to fit the schema and told apart."""
 
 from collections.abc import Hashable, Iterable
+from functools import lru_cache
 
 from ocp_integrations.document.text import ID_LENGTH, fit
 
@@ -11,9 +12,12 @@ _NODE_LENGTH = ID_LENGTH - 20
 class Names:
     """Gives each thing one id. The second thing with a name gets `#2`."""
 
-    def __init__(self) -> None:
-        self._ids: dict[tuple[Hashable, str], str] = {}
-        self._taken: dict[str, int] = {}
+    def __init__(self, start: "Names | None" = None) -> None:
+        self._ids: dict[tuple[Hashable, str], str] = start._ids.copy() if start else {}
+        self._taken: dict[str, int] = start._taken.copy() if start else {}
+
+    def __bool__(self) -> bool:
+        return bool(self._taken)
 
     def id_of(self, owner: Hashable, name: str) -> str:
         node = self._ids.get((owner, name))
@@ -39,4 +43,9 @@ def node_id(name: str) -> str:
 
 def distinct_names(names: Iterable[str]) -> list[str]:
     """Piece names for things that a framework lets share one name."""
-    return list(map(Names().fresh, names))
+    return list(_distinct_names(tuple(names)))
+
+
+@lru_cache(maxsize=1024)
+def _distinct_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(Names().fresh, names))

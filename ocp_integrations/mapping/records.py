@@ -4,6 +4,7 @@ from msgspec import Struct, field
 
 from ocp_integrations.document.vocabulary import Ending, Json, Tier
 from ocp_integrations.mapping.declared import CheckKind, Overrides
+from ocp_integrations.mapping.facts import ToolUsed
 from ocp_integrations.mapping.plan import Plan
 from ocp_integrations.mapping.requests import Request
 from ocp_integrations.mapping.router_gates import RouterGate
@@ -74,6 +75,7 @@ class Attempt(Struct, eq=False):
     id: str
     started: int
     requests: list[Request] = field(default_factory=list)
+    tool_uses: list[ToolUsed] = field(default_factory=list)
     stop: Stop | None = None
     cause: Cause = INITIAL
     own_round: int = 1

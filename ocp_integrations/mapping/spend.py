@@ -1,6 +1,7 @@
 """Requests summed into an attempt's `model` and `cost`."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -138,22 +139,25 @@ def main_request(requests: list[Quoted], cost: Json | None) -> Quoted:
     for request, quote in requests:
         if request.reply.tokens is not None:
             name = quote.model_id or request.reply.model or request.sent.model or "unknown"
-            by_model.setdefault(fit(name), []).append((request, quote))
+            by_model.setdefault(name, []).append((request, quote))
     if len(by_model) <= 1 or cost is None:
         return next(iter(by_model.values()), requests)[-1]
     meters = {name: meter_of(each) for name, each in by_model.items()}
-    cost.setdefault("ext", {})[MODEL_TOKENS] = {name: meter.cost_fields() for name, meter in meters.items()}
+    cost.setdefault("ext", {})[MODEL_TOKENS] = {
+        fit(name): meter.cost_fields() for name, meter in meters.items()
+    }
     return by_model[max(meters, key=lambda name: meters[name].tokens)][-1]
 
 
-def model_ref(request: Request, quote: Quote) -> Json | None:
-    served = request.reply.model
-    raw = served or request.sent.model
+@lru_cache(maxsize=1024)
+def model_ref(served: str | None, requested: str | None, model_id: str | None, provider: str | None) -> Json:
+    """Empty when no model was named. The result is shared: do not change it."""
+    raw = served or requested
     if not raw:
-        return None
+        return {}
     model = {"raw": fit(raw), "tier": "verified" if served else "reported"}
-    if quote.model_id:
-        model["id"] = fit(quote.model_id)
-    if quote.provider:
-        model["provider"] = fit(quote.provider, WORD_LENGTH)
+    if model_id:
+        model["id"] = fit(model_id)
+    if provider:
+        model["provider"] = fit(provider, WORD_LENGTH)
     return model

@@ -53,7 +53,7 @@ class LiveRun:
         self._enabled = not recording_disabled()
         self._generation = process.generation
         self._layers: list[tuple[Rank, Json]] = [(Rank.ENVIRONMENT, ambient)]
-        self._holds = 0
+        self.holds = 0
         self._lock = threading.RLock()  # a generator's finaliser can re-enter on the same thread
         self._dropped = self._interrupted = False
         self._keeps_text = False
@@ -71,7 +71,7 @@ class LiveRun:
 
     @property
     def is_open(self) -> bool:
-        return self._holds > 0 and self._generation == process.generation
+        return self.holds > 0 and self._generation == process.generation
 
     def now(self) -> int:
         """Microseconds that never run backwards, whatever the wall clock does."""
@@ -136,13 +136,13 @@ class LiveRun:
     def hold(self) -> None:
         """Keep the run open, and unwritten, until the matching `release`."""
         with self._locked():
-            self._holds += 1
+            self.holds += 1
         if self._enabled and self._generation == process.generation:
             process.opened(self)
 
     def release(self) -> None:
         with self._locked():
-            self._holds = max(0, self._holds - 1)
+            self.holds = max(0, self.holds - 1)
         self.save_if_closed()
 
     def end(self, ending: Ending, error: BaseException | str | None = None) -> None:
@@ -152,14 +152,14 @@ class LiveRun:
 
     @guarded
     def abandon(self) -> None:
-        if self._holds and self.has_work:  # a dropped run may be noticed long after its last sign of life
+        if self.holds and self.has_work:  # a dropped run may be noticed long after its last sign of life
             self.tell(RunEnded(self._last_at if self._dropped else self.now(), "canceled", None, None))
-        self._holds = 0
+        self.holds = 0
         self.save_if_closed()
 
     def save_if_closed(self) -> None:
         """Store the document, or store it again with the facts that came late."""
-        if not self._holds and self._enabled and self._generation == process.generation:
+        if not self.holds and self._enabled and self._generation == process.generation:
             self._save()
 
     @guarded
@@ -171,7 +171,7 @@ class LiveRun:
                 self._interrupted = True  # by Ctrl-C, say: the run then stays open for the exit hook
                 data = saving.save(draft)
                 self._interrupted = False
-            if not self._holds:
+            if not self.holds:
                 process.closed(draft)
         if data is not None:
             announce(draft, data)

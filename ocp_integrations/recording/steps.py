@@ -43,7 +43,8 @@ class Request:
         """`requested` gives what was not known at the start."""
         run = self.run
         run.tell(f.RequestEnded(run.now(), self.key, reply, requested))
-        run.save_if_closed()
+        if not run.holds:
+            run.save_if_closed()
 
 
 class _Scope:
@@ -107,8 +108,12 @@ class Step(_Scope):
     def end(self, ending: Ending | None = None, error: BaseException | str | None = None) -> None:
         """`error`, an exception or its type's name, implies the ending. A later `end` corrects this one."""
         run = self.run
-        run.tell(f.StepEnded(run.now(), self.key, *self._stop(ending, error)))
-        run.save_if_closed()
+        if error is None:
+            run.tell(f.StepEnded(run.now(), self.key, ending or "finished", None, None))
+        else:
+            run.tell(f.StepEnded(run.now(), self.key, *self._stop(ending, error)))
+        if not run.holds:
+            run.save_if_closed()
 
     def start_check(self, name: str, kind: CheckKind = "output") -> "Step":
         """A guardrail on this step's output, input or tool, or its router. This step may have ended."""
