@@ -2,7 +2,7 @@
 
 Triage hands off to a billing agent, which uses a policy agent as a tool and has an output guardrail.
 
-    pip install 'ocp-integrations[openai-agents]'
+    pip install ".[openai-agents]"  # in a clone
     python examples/openai_agents_support_desk.py
 
 With OPENAI_API_KEY set it calls OpenAI (or OPENAI_BASE_URL). Without, a scripted model answers.

@@ -1,6 +1,6 @@
 """Two agents with no framework at all: their GenAI spans are enough for a record.
 
-    pip install 'ocp-integrations[otel]'
+    pip install ".[otel]"  # in a clone
     python examples/opentelemetry_own_agents.py
 
 Pydantic AI, Strands Agents and Google ADK emit such spans themselves, so with them only the set-up in `main`

@@ -28,7 +28,10 @@ class Chat(BaseChatModel):
 
     model: str
     script: list[tuple[str, int, int]]  # with no key: each answer, with its input and output tokens
-    _llm_type = "openai"
+
+    @property
+    def _llm_type(self):
+        return "openai"
 
     def _get_ls_params(self, stop=None, **kwargs):
         return {"ls_provider": "openai", "ls_model_name": self.model}

@@ -18,7 +18,7 @@ from ocp_integrations.recording.steps import Request, Step
 
 def innermost(place: Place) -> Place:
     """A step of another framework may lie between a node and the LangChain run that it leads to."""
-    if not place.run.crossed:
+    if len(place.run.harnesses) == 1:
         return place
     current = context.current_place()
     is_inside = current is not None and current.run is place.run and current.started_us > place.started_us
@@ -31,8 +31,7 @@ class _Leaf(Scope):
     def __init__(self, key: int, outer: Scope) -> None:
         self.key, self._outer = key, outer
         self.tree = tree = outer.tree
-        place = outer.workplace()
-        self.place = innermost(place) if place.run.crossed else place
+        self.place = innermost(outer.workplace())
         tree.add(key, self)
         tree.unfinished.add(key)
 

@@ -37,8 +37,6 @@ class Rank(IntEnum):
 class LiveRun:
     """Safe to use from any thread. Telling a fact takes no lock and does no I/O."""
 
-    crossed = False  # a call joined a step that it found through the context, perhaps of another framework
-
     def __init__(self, ambient: Json, run_id: str | None = None) -> None:
         self._last_at = time_ns() // 1000
         random = os.urandom(12)
@@ -49,6 +47,7 @@ class LiveRun:
         # A random start keeps these keys apart from those of other processes that work on the run.
         self.new_key = count(int.from_bytes(random[6:])).__next__
         self.has_work = False
+        self.harnesses: set[str] = set()
         self.known_nodes: Collection[str] = ()  # those that `verdict(of=)` has been able to name so far
         self._enabled = not recording_disabled()
         self._generation = process.generation

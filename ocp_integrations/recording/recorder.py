@@ -78,9 +78,8 @@ class RunRecorder:
             run.hold()
         else:
             run.add_options(Rank.NESTED_CALL, self._given_when_nested)
-            if parent is None:
-                run.crossed = True
         run.has_work = True
+        run.harnesses.add(workflow.harness)
         call = Call(run, parent_key, started_us)
         # A subgraph's nodes are named from the top, so options that its parent took do not apply again.
         overrides = NO_OVERRIDES if parent is not None else self._overrides

@@ -18,7 +18,7 @@ def column(report, name):
     [
         ("model", {"small": 2, "large": 5, None: 0}),
         ("node", {"write": 7, "tests": 0}),
-        ("harness", {"test": 7, "python": 0}),
+        ("harness", {"test": 7}),
         ("cause", {"initial": 6, "gate_failed": 1, "followup": 0}),
         ("outcome", {"rejected": 6, "done": 1}),
         ("session", {"chat": 2, None: 5}),

@@ -6,6 +6,7 @@ from decimal import Decimal
 import pytest
 from genai_prices import data_snapshot, types
 
+from ocp_integrations.cost.prices import Quote
 from ocp_integrations.cost.tokens import Tokens
 from tests.costs.core.quoting import TOKENS, WHEN, quote
 
@@ -92,13 +93,13 @@ def test_a_model_without_a_sure_price_has_none_and_warns_once(client, requested,
 
 
 def test_a_request_without_tokens_is_named_but_not_priced(warnings_logged):
-    assert quote("gpt-4o-2024-08-06", tokens=None) == ("gpt-4o", "openai", None, None)
+    assert quote("gpt-4o-2024-08-06", tokens=None) == Quote("gpt-4o", "openai", None, None)
     assert quote("our-own-model", tokens=None).usd is None
     assert warnings_logged == []
 
 
 def test_a_request_that_names_no_model_has_no_price(warnings_logged):
-    assert quote(None) == (None, None, None, None)
+    assert quote(None) == Quote(None, None, None, None)
     assert len(warnings_logged) == 1
 
 
