@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ocp_integrations.cost.cache_lifetimes import with_lifetimes
 from ocp_integrations.cost.fields import field, word
 from ocp_integrations.cost.tokens import Reply, Requested, Tokens, checked_tokens
 from ocp_integrations.cost.usage import openai_tokens, reported_usd, warn_unmetered
@@ -23,7 +24,8 @@ def requested(span_data: Any) -> Requested:
 def reply_of(span_data: Any) -> Reply:
     """From a response or generation span that has ended."""
     if span_data.type != "response":
-        return Reply(_tokens(span_data.usage), _served_model(span_data))
+        reply = Reply(_tokens(span_data.usage), _served_model(span_data))
+        return with_lifetimes(reply, span_data.input, span_data.model_config)
     response = span_data.response
     if response is None:
         return Reply(_tokens(span_data.usage))

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from ocp_integrations._trouble import warn_once
+from ocp_integrations.cost.cache_lifetimes import MIXED_LIFETIMES
 from ocp_integrations.cost.loading import start_loading
 from ocp_integrations.cost.tariffs import Tariff, tariff_for
 from ocp_integrations.cost.tokens import Reply
@@ -21,6 +22,10 @@ __all__ = ["REPORTED_TARIFF", "SERVICE_TIERS", "Prices", "Quote", "start_loading
 REPORTED_TARIFF = "reported by the provider"
 SERVICE_TIERS = EXT + "service_tiers"
 
+_MIXED_LIFETIMES_WARNING = (
+    "A request asked for both 5-minute and 1-hour caching, and its client dropped the split, so its tokens "
+    "are recorded without dollars. Use one lifetime, or a route that keeps the split (docs/costs.md)."
+)
 _MINUTE_US = 60_000_000  # listed prices change on the minute: by date, and off-peak by time of day
 
 
@@ -49,6 +54,9 @@ class Prices:
             return Quote(model_id, provider, None, None)
         if reported_usd is not None:
             return Quote(model_id, provider, reported_usd, source | {"id": REPORTED_TARIFF})
+        if tokens.other and MIXED_LIFETIMES in dict(tokens.other):
+            warn_once("mixed cache lifetimes", _MIXED_LIFETIMES_WARNING)
+            return Quote(model_id, provider, None, None)
         if tokens.other and usd_with_breakdowns:
             usd = usd_with_breakdowns(tokens)
         else:

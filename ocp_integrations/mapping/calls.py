@@ -24,6 +24,7 @@ class Calls:
         self._taken = _routes_taken(facts)
         self._plans: dict[tuple[int, Gates | None], tuple[Plan, Plan]] = {}
         self._outside: Call | None = None
+        self._ever_paused: dict[Attempt | None, dict[Call, None]] = {}  # by parent
 
     def start(self, workflow: Workflow, parent: Attempt | None, session: str | None, own: Overrides) -> Call:
         if parent is None:
@@ -44,7 +45,7 @@ class Calls:
         call = Call(declared, plan, parent, session and fit(session, TEXT_LENGTH), overrides, nodes)
         self.all.append(call)
         if parent is not None:
-            parent.inner_calls += (call,)
+            parent.inner_calls.append(call)
         return call
 
     def outside(self) -> Call:
@@ -60,11 +61,20 @@ class Calls:
             node = self.names.id_of(call.plan.workflow.harness, path)
         return node
 
+    def end(self, call: Call, stop: Stop) -> None:
+        call.stop = stop
+        if stop.ending == "paused":
+            self._ever_paused.setdefault(call.parent, {})[call] = None
+        if stop.ending != "finished":  # a call that returns may leave work running behind it
+            cut_short = Stop(stop.at, stop.ending if stop.ending in ("paused", "lost") else "canceled")
+            for attempt in attempts_within(call):
+                attempt.stop = attempt.stop or cut_short
+
     def paused_before(self, fact: CallStarted, parent: Attempt | None) -> Call | None:
         """The paused call that this one goes on with. Nested calls resume when their step does."""
         if parent is None and not fact.resumed:
             return None
-        siblings = parent.inner_calls if parent else [call for call in self.all if call.parent is None]
+        siblings = self._ever_paused.get(parent, ())
         harness, name = fact.workflow.harness, fact.workflow.name
         paused = [
             call

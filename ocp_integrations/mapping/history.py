@@ -11,7 +11,7 @@ from ocp_integrations.document.text import TEXT_LENGTH, fit
 from ocp_integrations.document.vocabulary import EXT, Json
 from ocp_integrations.mapping import facts as f
 from ocp_integrations.mapping.artifacts import Artifacts
-from ocp_integrations.mapping.calls import Calls, attempts_within, resume
+from ocp_integrations.mapping.calls import Calls, resume
 from ocp_integrations.mapping.causes import Causes
 from ocp_integrations.mapping.declared import CheckKind
 from ocp_integrations.mapping.description import Description
@@ -58,14 +58,8 @@ class History:
         self.calls.by_key[fact.call] = call
 
     def _call_ended(self, fact: f.CallEnded) -> None:
-        call = self.calls.by_key.get(fact.call)
-        if call is None:
-            return
-        call.stop = Stop(fact.at, fact.ending, fact.error_type, fact.message)
-        if fact.ending != "finished":  # a call that returns may leave work running behind it
-            cut_short = Stop(fact.at, fact.ending if fact.ending in ("paused", "lost") else "canceled")
-            for attempt in attempts_within(call):
-                attempt.stop = attempt.stop or cut_short
+        if call := self.calls.by_key.get(fact.call):
+            self.calls.end(call, Stop(fact.at, fact.ending, fact.error_type, fact.message))
 
     def _step_started(self, fact: f.StepStarted) -> None:
         key, name, work = fact.step, fact.name, fact.work

@@ -76,6 +76,7 @@ class Attempt(Struct, eq=False):
     started: int
     requests: list[Request] = field(default_factory=list)
     tool_uses: list[ToolUsed] = field(default_factory=list)
+    inner_calls: list[Call] = field(default_factory=list)
     stop: Stop | None = None
     cause: Cause = INITIAL
     own_round: int = 1
@@ -88,7 +89,6 @@ class Attempt(Struct, eq=False):
     verdict_tier: Tier | None = None  # set once a gate's attempt has decided
     judgements: tuple[Judgement, ...] = ()
     handed_from: "Attempt | None" = None
-    inner_calls: tuple[Call, ...] = ()
     used_model: bool = False  # itself or through nested work
     was_paused: bool = False
     vertex: str | None = None

@@ -51,7 +51,7 @@ class LiveRun:
         self.known_nodes: Collection[str] = ()  # those that `verdict(of=)` has been able to name so far
         self._enabled = not recording_disabled()
         self._generation = process.generation
-        self._layers: list[tuple[Rank, Json]] = [(Rank.ENVIRONMENT, ambient)]
+        self._layers = {Rank.ENVIRONMENT: ambient}
         self.holds = 0
         self._lock = threading.RLock()  # a generator's finaliser can re-enter on the same thread
         self._dropped = self._interrupted = False
@@ -81,13 +81,17 @@ class LiveRun:
         return at
 
     def add_options(self, rank: Rank, options: Json) -> None:
-        if not options or any(known is options for _, known in self._layers):
+        if not options:
             return
         with self._locked():
-            self._layers.insert(0, (rank, options))  # of equal ranks, the first to come wins
+            known = self._layers.get(rank, {})
+            options = overlay(known, options)  # of equal ranks, the first to come wins
+            if options == known:
+                return
+            self._layers[rank] = options
             merged: Json = {}
-            for _, layer in sorted(self._layers, key=lambda ranked: ranked[0]):
-                merged = overlay(layer, merged)
+            for each in sorted(self._layers):
+                merged = overlay(self._layers[each], merged)
             if self.draft.handed_over:
                 merged["output"], merged["spool"] = self.draft.destination
             self.draft.options = merged
@@ -116,7 +120,9 @@ class LiveRun:
         """An error's message or a gate's feedback, if this run may keep text."""
         if value is None or not self._declare_privacy():
             return None
-        return fit(str(value), _TEXT_LENGTH)
+        with suppress(Exception):  # the host's own `__str__`
+            return fit(str(value), _TEXT_LENGTH)
+        return None
 
     def failure(self, error: BaseException | str | None) -> tuple[str | None, str | None]:
         """The type and, if this run may keep text, the message. A string is taken for a type's name."""

@@ -64,6 +64,7 @@ class RunRecorder:
         Outside any open run it opens one, under an id derived from `run_id` if that is given. `resumes`
         is the id of the paused run that this call goes on with.
         """
+        _check(workflow)
         if parent is not None:
             run, parent_key = parent.run, parent.step_key
         else:
@@ -101,3 +102,12 @@ class RunRecorder:
         self._given = given
         self._given_when_nested = {name: given[name] for name in _ADDED_WHEN_NESTED if name in given}
         self._overrides = overrides_in(given)
+
+
+def _check(workflow: Workflow) -> None:
+    if not isinstance(workflow, Workflow):
+        raise TypeError(f"start_call takes a Workflow, not {type(workflow).__name__}")
+    try:
+        hash(workflow)
+    except TypeError:
+        raise TypeError("a Workflow holds tuples, not lists, in its pieces and edges too") from None

@@ -117,3 +117,8 @@ def test_a_missing_framework_names_its_extra(name, module, extra):
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
 
     assert f"ocp-integrations[{extra}]" in result.stderr.splitlines()[-1]
+
+
+def test_a_workflow_of_lists_is_refused_at_the_call():
+    with pytest.raises(TypeError, match="tuples"):
+        ocp.RunRecorder().start_call(ocp.Workflow("w", "test", [ocp.Piece("a")]))
