@@ -1,6 +1,7 @@
 """What CrewAI's LLM objects ask for and report."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from ocp_integrations.cost.fields import field, word
@@ -24,9 +25,10 @@ def requested(llm: Any) -> Requested:
     """From an LLM object, which is also the source of its events, or from a model's name."""
     if isinstance(llm, str):
         return Requested(word(llm))
-    provider = "litellm" if field(llm, "is_litellm") else word(field(llm, "provider"))
-    effort = field(llm, "reasoning_effort") or field(field(llm, "thinking_config"), "thinking_level")
-    return Requested(word(field(llm, "model")), provider, (word(effort) or "").lower() or None)
+    get = _getter(llm)
+    provider = "litellm" if get("is_litellm") else word(get("provider"))
+    effort = get("reasoning_effort") or field(get("thinking_config"), "thinking_level")
+    return Requested(word(get("model")), provider, (effort and (word(effort) or "").lower()) or None)
 
 
 def reply_of(usage: Any, llm: Any, callers: Iterable[Mapping[str, Any]] = ()) -> Reply:
@@ -44,12 +46,10 @@ def reply_of(usage: Any, llm: Any, callers: Iterable[Mapping[str, Any]] = ()) ->
     if tokens is None:
         warn_unmetered(_REMEDY)
         return UNMETERED
-    tier = field(llm, "service_tier") or field(field(llm, "additional_params"), "service_tier")
-    return Reply(
-        tokens,
-        service_tier=word(tier),
-        usd=reported_usd(usage, through_litellm=bool(field(llm, "is_litellm"))),
-    )
+    get = _getter(llm)
+    tier = get("service_tier") or field(get("additional_params"), "service_tier")
+    usd = reported_usd(usage, through_litellm=bool(get("is_litellm")))
+    return Reply(tokens, None, "billed", word(tier), usd)
 
 
 def completes_twice(llm: Any) -> bool:
@@ -67,9 +67,9 @@ def unannounced_reply(callers: Iterable[Mapping[str, Any]]) -> Reply | None:
 
 def _originals(callers: Iterable[Mapping[str, Any]]) -> Iterator[Reply]:
     for variables in callers:
-        held = [variables.get(name) for name in _RESPONSE_VARIABLES]
-        for response in filter(None, (*held, field(variables.get("event"), "response"))):
-            if (reply := read_response(response)) and reply.tokens:
+        held = (*map(variables.get, _RESPONSE_VARIABLES), field(variables.get("event"), "response"))
+        for response in filter(None, held):
+            if type(response) is not str and (reply := read_response(response)) and reply.tokens:
                 yield reply
 
 
@@ -78,22 +78,28 @@ def _same_request(original: Tokens | None, told: Tokens | None) -> bool:
     return bool(original and told and original.output == told.output and original.all_input >= told.all_input)
 
 
+def _getter(holder: Any) -> Callable[[str], Any]:
+    """For reading many fields of what is nearly always a dict."""
+    return holder.get if type(holder) is dict else partial(field, holder)
+
+
 def _tokens(usage: Any) -> Tokens | None:
-    if field(usage, "inputTokens") is not None:
+    get = _getter(usage)
+    if get("inputTokens") is not None:
         return bedrock_tokens(usage)
-    if field(usage, "prompt_tokens_details") is not None:
+    if get("prompt_tokens_details") is not None:
         return openai_tokens(usage)
-    prompt = field(usage, "prompt_tokens")
-    output, reasoning = field(usage, "completion_tokens"), field(usage, "reasoning_tokens")
+    prompt = get("prompt_tokens")
+    output, reasoning = get("completion_tokens"), get("reasoning_tokens")
     if prompt is not None:
-        output, reasoning = with_hidden_reasoning(prompt, output, reasoning, field(usage, "total_tokens"))
-    elif (prompt := field(usage, "prompt_token_count")) is None:
-        prompt, output = field(usage, "input_tokens"), field(usage, "output_tokens")
+        output, reasoning = with_hidden_reasoning(prompt, output, reasoning, get("total_tokens"))
+    elif (prompt := get("prompt_token_count")) is None:
+        prompt, output = get("input_tokens"), get("output_tokens")
     return checked_tokens(
         prompt,
         output,
         input_includes_cache=True,
-        cache_read=field(usage, "cached_prompt_tokens"),
-        cache_write=field(usage, "cache_creation_tokens"),
+        cache_read=get("cached_prompt_tokens"),
+        cache_write=get("cache_creation_tokens"),
         reasoning=reasoning,
     )

@@ -1,7 +1,7 @@
 """What a crew, a task or an agent declares."""
 
-from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import crewai
@@ -15,6 +15,8 @@ from ocp_integrations.cost.crewai import requested
 from ocp_integrations.crewai import internals, templates
 from ocp_integrations.mapping.declared import Guardrail, Model, Piece, Workflow
 from ocp_integrations.mapping.names import distinct_names
+
+_start_time = attrgetter("start_time")
 
 
 class CrewShape(NamedTuple):
@@ -33,11 +35,11 @@ def workflow_of(name: str, *pieces: Piece, **order: Any) -> Workflow:
 
 def shape_of(crew: Crew) -> CrewShape:
     tasks = crew.tasks
-    has_run = any(task.start_time for task in tasks) or crew.checkpoint_kickoff_event_id is not None
+    has_run = any(map(_start_time, tasks)) or crew.checkpoint_kickoff_event_id is not None
     wanted = [task.name or f"task-{position}" for position, task in enumerate(tasks, 1)]
     *names, planning = distinct_names([*wanted, "planning"])
     roles = _roles(crew, has_run)
-    pieces = [_piece(crew, task, name, roles) for task, name in zip(tasks, names, strict=True)]
+    pieces = _pieces(crew, names, roles)
     name_of = dict(zip(map(id, tasks), names, strict=True))
     edges = [
         (name_of[id(source)], name)
@@ -116,23 +118,27 @@ def _named_models(name: str) -> tuple[Model, ...]:
         return (Model(name),)
 
 
-def _piece(crew: Crew, task: Task, name: str, roles: dict[int, str]) -> Piece:
+def _pieces(crew: Crew, names: list[str], roles: dict[int, str]) -> list[Piece]:
     managed = crew.process is Process.hierarchical
-    agent = crew.manager_agent if managed else task.agent
-    llm = agent.llm if agent else crew.manager_llm
-    coworkers = crew.agents if managed or (agent and agent.allow_delegation) else ()
-    inner = tuple(lone_workflow(roles[id(each)], each) for each in coworkers if each is not agent)
-    return Piece(name, models_of(llm), declared_guardrails(task), inner=inner)
+    pieces = []
+    staffing: dict[int, tuple[tuple[Model, ...], tuple[Workflow, ...]]] = {}  # by the agent's id
+    for task, name in zip(crew.tasks, names, strict=True):
+        agent = crew.manager_agent if managed else task.agent
+        if id(agent) not in staffing:
+            coworkers = crew.agents if managed or (agent and agent.allow_delegation) else ()
+            inner = [lone_workflow(roles[id(each)], each) for each in coworkers if each is not agent]
+            staffing[id(agent)] = models_of(agent.llm if agent else crew.manager_llm), tuple(inner)
+        models, coworker_workflows = staffing[id(agent)]
+        pieces.append(Piece(name, models, declared_guardrails(task), (), coworker_workflows))
+    return pieces
 
 
-def _sources(task: Task, earlier: Sequence[Task]) -> Iterator[Task]:
+def _sources(task: Task, earlier: list[Task]) -> list[Task]:
     """The tasks whose output this one is given."""
-    if isinstance(task, ConditionalTask):
-        yield from earlier[-1:]
+    condition = earlier[-1:] if isinstance(task, ConditionalTask) else []
     if isinstance(task.context, list):
-        yield from task.context
-    elif task.context and not task.async_execution:
-        yield from earlier
+        return condition + task.context
+    return condition + earlier if task.context and not task.async_execution else condition
 
 
 def _roles(crew: Crew, has_run: bool) -> dict[int, str]:

@@ -29,7 +29,7 @@ def disconnect() -> None:
     unregister_hook(InterceptionPoint.EXECUTION_START, _execution_started)
     for kind in relay.STARTS:
         crewai_event_bus.off(kind, relay.receive)
-    if scopes.locate() is None:  # a kickoff that is under way here keeps its sink
+    if scopes.here() is None:  # a kickoff that is under way here keeps its sink
         events.detach()
 
 
@@ -44,8 +44,10 @@ def _execution_started(hook_context: Any) -> None:
 
 @guarded
 def _locate() -> Step | Call | None:
+    if (scope := scopes.here()) is not None:
+        return scope.place
     if events.is_attached():
-        return scopes.locate()
+        return None
     place = relay.locate()
     if place is None and scopes.recorders:
         # A block or another framework's call is starting. What it starts in turn then needs no relay.

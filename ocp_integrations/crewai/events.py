@@ -14,7 +14,7 @@ from crewai.events.types import (
 )
 
 from ocp_integrations.crewai import agents, crews, flows, internals, requests, scopes, tries
-from ocp_integrations.recording.guard import guarded
+from ocp_integrations.recording import guard
 
 _TRANSLATORS: dict[type, Callable[[Any, Any], object]] = {
     crew_events.CrewKickoffStartedEvent: crews.crew_started,
@@ -50,14 +50,17 @@ _TRANSLATORS: dict[type, Callable[[Any, Any], object]] = {
     flow_events.FlowInputRequestedEvent: flows.person_asked,
     flow_events.FlowInputReceivedEvent: flows.input_received,
 }
-_HOOKS = {kind: guarded(translator) for kind, translator in _TRANSLATORS.items()}
 
 
 def sink(source: Any, event: Any) -> None:
     """CrewAI calls this for every event, each streamed token too."""
-    hook = _HOOKS.get(type(event))
-    if hook is not None and (scopes.recorders or scopes.locate() is not None):
-        hook(source, event)
+    if (translate := _TRANSLATORS.get(type(event))) is None:
+        return
+    try:
+        if scopes.recorders or scopes.here() is not None:
+            translate(source, event)
+    except Exception as error:
+        guard.report_fault(translate.__qualname__, error)
 
 
 def is_attached() -> bool:

@@ -17,7 +17,6 @@ from crewai.flow.flow_context import current_flow_defer_trace_finalization
 from ocp_integrations.crewai import agents, flow_shape
 from ocp_integrations.crewai.scopes import Error, Kickoff, Scope, find, here
 from ocp_integrations.document.vocabulary import Ending
-from ocp_integrations.recording.steps import Step
 
 # The run's id waits in the pending feedback's metadata, the one thing that CrewAI stores for a resume.
 _RUN_ID = "ocp_run_id"
@@ -54,19 +53,14 @@ class Method(Scope):
     def __init__(self, flow: Any, kickoff: FlowKickoff, name: str) -> None:
         super().__init__(flow, kickoff)
         self.kickoff = kickoff
-        self.step = kickoff.call.start_step(name, work=name)
+        self.place = self.step = kickoff.call.start_step(name, work=name)
         self.asked_us: int | None = None
         # The resume is this method's directive.
         self.awaits_feedback = name in kickoff.shape.asks_person and name != kickoff.resumed_method
         kickoff.resumed_method = None
         kickoff.running[self] = None
 
-    @property
-    def place(self) -> Step:
-        return self.step
-
     def end(self, ending: Ending | None = None, error: Error = None) -> None:
-        self.enter()
         self.leave()
         self.kickoff.running.pop(self, None)
         self.step.end(ending, error)
@@ -109,7 +103,6 @@ def flow_paused(flow: Any, event: object) -> None:
 
 def _end_flow(flow: Any, ending: Ending | None = None, error: Error = None) -> None:
     if kickoff := find(FlowKickoff, flow):
-        kickoff.enter()
         kickoff.leave()
         kickoff.end(ending, error)
 

@@ -8,6 +8,7 @@ from crewai.events import BaseEventListener
 from crewai.events.event_bus import CrewAIEventsBus
 
 from ocp_integrations.crewai import delivery, relay, scopes
+from ocp_integrations.recording.guard import guarded
 from ocp_integrations.recording.options import Options
 from ocp_integrations.recording.recorder import RunRecorder
 from ocp_integrations.recording.run import NO_RUN, Run, run_of
@@ -33,7 +34,7 @@ class OCPListener(BaseEventListener):
 
     def close(self) -> None:
         """Record no further kickoffs. Those under way are recorded to their end."""
-        scopes.locate()  # writes a kickoff that was interrupted here
+        guarded(scopes.here)()  # writes a kickoff that was interrupted here
         with _registering:
             if self._recorder in scopes.recorders:
                 scopes.recorders.remove(self._recorder)

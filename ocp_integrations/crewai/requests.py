@@ -56,7 +56,8 @@ def request_started(llm: Any, event: LLMCallStartedEvent | LLMCallCompletedEvent
         return None
     model, provider, effort = requested(fields_of(llm))
     sent = _Sent(event.call_id, id(llm), Request(run, step_key, model, provider, effort))
-    _sent.set((sent, *[each for each in _sent.get()[:_MOST_OPEN] if not each.ended]))
+    earlier = _sent.get()
+    _sent.set((sent, *[each for each in earlier[:_MOST_OPEN] if not each.ended]) if earlier else (sent,))
     return sent
 
 

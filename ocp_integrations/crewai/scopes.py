@@ -34,15 +34,12 @@ class Scope:
     """Work on one CrewAI object, from its start event to its end event."""
 
     kickoff: "Kickoff"
+    place: Step | Call
 
     def __init__(self, source: object, parent: "Scope | None") -> None:
         self.source: weakref.ref[Any] = weakref.ref(source)
         self.parent = parent
         _here.set(self)
-
-    @property
-    def place(self) -> Step | Call:
-        raise NotImplementedError
 
     def begin(self) -> None:
         """Work is about to be done here. A scope that waited to start its step does so now."""
@@ -66,7 +63,10 @@ class Scope:
                 scope.cut_short(error)
             _here.set(self)
 
-    def leave(self) -> None:
+    def leave(self, error: Error = None) -> None:
+        """Go back to the parent, from here or from whatever was left open inside."""
+        if _here.get() is not self:
+            self.enter(error)
         _here.set(self.parent)
 
 
@@ -79,7 +79,7 @@ class Kickoff(Scope):
             parent.begin()
         # A kickoff in flight outlives its listener's `close()`, and so does what it starts.
         self.recorder: RunRecorder = parent.kickoff.recorder if parent and not recorders else recorders[-1]
-        self.call = self.recorder.start_call(workflow, resumes=resumes)
+        self.place = self.call = self.recorder.start_call(workflow, resumes=resumes)
         self.kickoff = self
         self.execution = get_execution_uuid()
         self.ended = False
@@ -91,10 +91,6 @@ class Kickoff(Scope):
             parent = parent.parent
         super().__init__(source, parent)
         remember(source, self)
-
-    @property
-    def place(self) -> Call:
-        return self.call
 
     def end(self, ending: Ending | None = None, error: Error = None) -> None:
         if not self.ended and self._is_home() and self._task is not None and (task := self._task()):
@@ -147,12 +143,6 @@ def find(kind: type[S], source: object) -> S | None:
     while scope is not None and not (isinstance(scope, kind) and scope.source() is source):
         scope = scope.parent
     return scope
-
-
-@guarded
-def locate() -> Step | Call | None:
-    scope = here()
-    return scope.place if scope else None
 
 
 def raised(message: str) -> BaseException | str:

@@ -9,7 +9,6 @@ from ocp_integrations.cost.crewai import requested
 from ocp_integrations.crewai.crew_shape import check_names
 from ocp_integrations.crewai.scopes import Error, Kickoff, Scope, find
 from ocp_integrations.document.vocabulary import Ending
-from ocp_integrations.mapping.facts import RequestSent
 from ocp_integrations.recording.steps import Step
 
 # CrewAI turns any error of a judge's into a refusal that begins like this.
@@ -23,17 +22,13 @@ class Work(Scope):
         super().__init__(source, kickoff)
         self.kickoff = kickoff
         self.name = name
-        self.step = kickoff.call.start_step(name, work=name, replay=replay)
+        self.place = self.step = kickoff.call.start_step(name, work=name, replay=replay)
         self.checks_passed = 0  # those that passed are not run again on a later try
         self.try_is_lost = False  # it failed or was refused, and any more work is the next try
         self.answered_us: int | None = None  # when the agent last gave an answer in this try
         self._working = True
         self._agent_started = False
         self._ended = False
-
-    @property
-    def place(self) -> Step:
-        return self.step
 
     @property
     def agent(self) -> Any:
@@ -43,7 +38,7 @@ class Work(Scope):
     def begin(self) -> None:
         # An agent that ran out of time goes on spending after its task has ended.
         if self.try_is_lost and not self._ended:
-            self.step = self.kickoff.call.start_step(self.name, work=self.name)
+            self.place = self.step = self.kickoff.call.start_step(self.name, work=self.name)
             self.try_is_lost, self.answered_us, self._working, self._agent_started = False, None, True, False
 
     def start_agent(self) -> None:
@@ -56,7 +51,8 @@ class Work(Scope):
     def finish_try(self) -> None:
         if self._working:
             self._working = False
-            _note_silent_model(self.step, self.agent.llm)
+            if not self.step.has_requests:
+                _note_silent_model(self.step, self.agent.llm)
             self.step.end()
 
     def fail_try(self, error: Error) -> None:
@@ -67,8 +63,7 @@ class Work(Scope):
 
     def end(self, ending: Ending | None = None, error: Error = None) -> None:
         """End the last try, and the call too if this work is all of it."""
-        self.enter(error)
-        self.leave()
+        self.leave(error)
         self._ended = True
         if ending == "failed":
             self.fail_try(error)
@@ -94,19 +89,17 @@ class Check(Scope):
         self.judge_error: Error = None
         self._work = work
         self._step: Step | None = None
+        self.place = work.step
         # The hallucination guardrail passes everything unread. It is a gate only once it does something.
         if kind != "hallucination":
             self.begin()
-
-    @property
-    def place(self) -> Step:
-        return self._step or self._work.step
 
     def begin(self) -> None:
         if self._step is None:
             work = self._work
             names = check_names(work.source())[work.checks_passed :]
-            self._step = work.step.start_check(names[0] if names else f"guardrail-{work.checks_passed + 1}")
+            name = names[0] if names else f"guardrail-{work.checks_passed + 1}"
+            self.place = self._step = work.step.start_check(name)
 
     def cut_short(self, error: Error = None) -> None:
         self._work.try_is_lost = True
@@ -130,7 +123,7 @@ class Check(Scope):
         if self.is_judge and not passed and (self.judge_error or str(feedback).startswith(_JUDGE_FAILED)):
             step.end("failed", self.judge_error or "Exception")
         else:
-            if self.is_judge:
+            if self.is_judge and not step.has_requests:
                 _note_silent_model(step, None)
             step.decided(passed, feedback=feedback)
             step.end()
@@ -147,17 +140,11 @@ def guardrail_started(source: Any, event: LLMGuardrailStartedEvent) -> None:
 
 def guardrail_completed(source: Any, event: LLMGuardrailCompletedEvent) -> None:
     if check := find(Check, source):
-        check.enter()
         check.leave()
         check.complete(event.success, event.error)
 
 
 def _note_silent_model(step: Step, llm: Any) -> None:
     """A custom LLM class need not emit events. Its work is unmetered, not free."""
-    for fact in reversed(step.run.draft.facts):
-        if type(fact) is RequestSent and fact.step == step.key:
-            return
-        if fact.at < step.started_us:
-            break
     model, provider, effort = requested(llm)
     step.start_request(model, provider=provider, effort=effort).end()

@@ -19,6 +19,7 @@ class Choice(NamedTuple):
     custom: bool = False  # the host's own `Model` class may answer, and need not start a span
     untraced_effort: str | None = None
     service_tier: str | None = None  # as asked for
+    cache_points: object = None  # where LiteLLM is to mark the prompt for caching, and for how long
 
 
 UNKNOWN = Choice(Model(None))
@@ -45,7 +46,8 @@ def choice_of(agent: Agent[Any], config: RunConfig) -> Choice:
     if not (extras := _extras(settings, overrides)):
         return Choice(Model(name, effort), custom)
     untraced = word(extras.get("reasoning_effort") or field(extras.get("reasoning"), "effort"))
-    return Choice(Model(name, untraced or effort), custom, untraced, word(extras.get("service_tier")))
+    tier, cache_points = word(extras.get("service_tier")), extras.get("cache_control_injection_points")
+    return Choice(Model(name, untraced or effort), custom, untraced, tier, cache_points)
 
 
 def _is_the_sdks(model_or_provider: object) -> bool:

@@ -13,7 +13,7 @@ from agents.tracing import Span, Trace, TracingProcessor
 from ocp_integrations._trouble import warn_once
 from ocp_integrations.openai_agents import internals, spans
 from ocp_integrations.openai_agents.scopes import Setup
-from ocp_integrations.recording import context, process
+from ocp_integrations.recording import context, guard, process
 from ocp_integrations.recording.guard import guarded
 from ocp_integrations.recording.options import Options
 from ocp_integrations.recording.recorder import RunRecorder
@@ -63,13 +63,18 @@ class OCPProcessor(TracingProcessor):
     def on_trace_end(self, trace: Trace) -> None:
         spans.trace_ended(trace)
 
-    @guarded
+    # These two run for every span, so they do without the guard's extra call.
     def on_span_start(self, span: Span[Any]) -> None:
-        spans.span_started(span, self._elect)
+        try:
+            spans.span_started(span, self._elect)
+        except Exception as error:
+            guard.report_fault("OCPProcessor.on_span_start", error)
 
-    @guarded
     def on_span_end(self, span: Span[Any]) -> None:
-        spans.span_ended(span)
+        try:
+            spans.span_ended(span)
+        except Exception as error:
+            guard.report_fault("OCPProcessor.on_span_end", error)
 
     @guarded
     def force_flush(self) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from agents.tracing import Span, TurnSpanData
 
 from ocp_integrations.cost import openai_agents as usage
+from ocp_integrations.cost.cache_lifetimes import with_lifetimes
 from ocp_integrations.cost.errors import reply_of_error
 from ocp_integrations.cost.fields import word
 from ocp_integrations.cost.tokens import REFUSED, UNMETERED, Reply, Requested
@@ -43,11 +44,13 @@ class Meter:
     def start_request(self) -> Request:
         self.call.requests += 1
         name, effort = self.choice.model
-        return self.step.start_request(name, effort=effort)
+        return Request(self.step.run, self.step.key, name, None, effort)
 
     def end_request(self, request: Request, reply: Reply) -> None:
         if self.choice.service_tier and not reply.service_tier:
             reply = reply._replace(service_tier=self.choice.service_tier)
+        if self.choice.cache_points:
+            reply = with_lifetimes(reply, self.choice.cache_points)
         request.end(reply)
 
     def catch_up(self) -> bool:

@@ -115,6 +115,14 @@ class Step(_Scope):
         if not run.holds:
             run.save_if_closed()
 
+    @property
+    def has_requests(self) -> bool:
+        """Whether anyone has reported a model request in this step, the user included."""
+        for fact in reversed(self.run.draft.facts):
+            if isinstance(fact, (f.RequestSent, f.StepStarted, f.CheckStarted)) and fact.step == self.key:
+                return type(fact) is f.RequestSent
+        return False
+
     def start_check(self, name: str, kind: CheckKind = "output") -> "Step":
         """A guardrail on this step's output, input or tool, or its router. This step may have ended."""
         check = Step(self.call, name)
