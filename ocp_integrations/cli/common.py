@@ -176,7 +176,7 @@ def fail(*messages: str) -> NoReturn:
 
 def print_lines(lines: "Iterable[Text]") -> None:
     if not sys.stdout.isatty():
-        print("\n".join(line.plain for line in lines))
+        sys.stdout.writelines(f"{line.plain}\n" for line in lines)
         return
     from rich.console import Console
 

@@ -1,8 +1,9 @@
 """Which runs may be pooled as one configuration."""
 
 import json
+import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from ocp_integrations.document.text import digest
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.reading.records import Attempt
 
-_DEEPEST_SETTING = 100  # comparing, printing and pickling all recurse
+_SHAPE_HASH = re.compile(r"-[0-9a-f]{8}$")
 
 
 class Configuration(msgspec.Struct, frozen=True):
@@ -28,6 +29,22 @@ class Configuration(msgspec.Struct, frozen=True):
     @property
     def models(self) -> list[str]:
         return sorted({str(setting["model"]) for setting in self.settings.values() if setting["model"]})
+
+    @property
+    def family(self) -> str:
+        """The workflow's name without the hash of its shape."""
+        return _SHAPE_HASH.sub("", self.name or "")
+
+    @property
+    def settings_in_words(self) -> list[str]:
+        words = []
+        for piece, setting in self.settings.items():
+            declared = (setting[field] for field in ("model", "effort"))
+            if model := " ".join(text_of(each) for each in declared if each and each != "default"):
+                words.append(f"{piece}: {model}")
+            if isinstance(options := setting["options"], dict):
+                words += (f"{name}={text_of(value)}" for name, value in options.items())
+        return list(dict.fromkeys(words))
 
 
 class Use(NamedTuple):
@@ -69,10 +86,8 @@ class _Shape(msgspec.Struct):
 def configuration_from(raw: bytes) -> Configuration | None:
     try:
         stated = msgspec.json.decode(raw, type=Json)
-    except (ValueError, RecursionError):
+    except ValueError:
         return None
-    if _too_deep(stated):
-        return Configuration(_unverified_id(raw.decode()), None, {}, {}, None)
     workflow, given = stated.get("workflow"), stated.get("settings")
     if not (workflow or given or stated.get("id")):
         return None
@@ -85,7 +100,7 @@ def configuration_from(raw: bytes) -> Configuration | None:
         msgspec.convert(workflow, _Shape)
         own_id = configuration_id(workflow, settings)
     except (LookupError, TypeError, AttributeError, ValueError):  # a workflow by reference, or misshapen
-        own_id, workflow = _unverified_id(_words([stated_id, workflow, settings])), {}
+        own_id, workflow = f"unverified_{digest(_words([stated_id, workflow, settings]), 12)}", {}
     return Configuration(own_id, stated_id, workflow, settings, str(name) if name else None)
 
 
@@ -124,13 +139,23 @@ def departures(setups: Iterable[Setup]) -> dict[Setup, list[Use]]:
     }
 
 
+def telling_settings(configurations: Sequence[Configuration]) -> dict[str, list[str]]:
+    """By id, the declared settings that not every configuration of the same workflow has."""
+    shared: dict[str, set[str]] = {}
+    for each in configurations:
+        own = set(each.settings_in_words)
+        shared[each.family] = shared.get(each.family, own) & own
+    return {
+        each.id: [words for words in each.settings_in_words if words not in shared[each.family]]
+        for each in configurations
+    }
+
+
 def _use(settings: dict[str, Json], attempt: Attempt) -> Use:
     nested = attempt.node.startswith(f"{attempt.vertex}/")
     step = attempt.node if nested or attempt.node in settings else attempt.vertex or attempt.node
     if not attempt.setting:
         return Use(step, "", False)
-    if _too_deep(attempt.setting):
-        return Use(step, "a setting nested too deeply to read", True)
     declared = settings.get(step) or canonical_setting({})
     own = canonical_setting(attempt.setting)
     changed = {
@@ -138,17 +163,6 @@ def _use(settings: dict[str, Json], attempt: Attempt) -> Use:
     }
     words = ", ".join(f"{field} {text_of(value)}" for field, value in changed.items())
     return Use(step, words, bool(words and declared["model"]))
-
-
-def _unverified_id(content: str) -> str:
-    return f"unverified_{digest(content, 12)}"
-
-
-def _too_deep(value: object, levels: int = _DEEPEST_SETTING) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    children = value.values() if isinstance(value, dict) else value
-    return levels == 0 or any(_too_deep(child, levels - 1) for child in children)
 
 
 def text_of(value: object) -> str:

@@ -4,11 +4,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import chain
 from typing import TypeVar
 
 from ocp_integrations.reading.continuations import joined
-from ocp_integrations.reading.copies import Copies, Head, head_of
+from ocp_integrations.reading.copies import Copies, Head, Marks, doubtful
 from ocp_integrations.reading.parse import UnreadableError, parse, read_file
 from ocp_integrations.reading.run import RunRecord
 from ocp_integrations.reading.sources import Files, Skipped, Sources, default_location
@@ -18,8 +18,6 @@ T = TypeVar("T")
 Stage = Callable[[Iterator[RunRecord]], Iterator[RunRecord]]
 Summarize = Callable[[Iterator[RunRecord]], T]
 Progress = Callable[[int, int], None]  # files done, files in all
-
-_CHUNK_FILES = 500
 
 
 class Corpus:
@@ -48,11 +46,10 @@ class Corpus:
         self._progress = progress
 
     def __iter__(self) -> Iterator[RunRecord]:
-        chunks = self._chunks()
-        copies, _ = self._survey(chunks, partial(deque, maxlen=0), ())
+        copies, _ = self._survey(partial(deque, maxlen=0), ())
         left_out = copies.set_aside | {each.path for each in self.skipped}
-        for chunk in self._with_progress(chunks):
-            yield from staged(_read(_without(chunk, left_out), self.skipped, []), self._stages)
+        for chunk in self._with_progress(self._sources.chunks):
+            yield from staged(_read(_without(chunk, left_out), self.skipped), self._stages)
         yield from self._joined_runs(copies)
 
     def summaries(self, summarize: Summarize[T]) -> Iterator[T]:
@@ -61,10 +58,10 @@ class Corpus:
         Copies and continuations are rare, so all files are summarized as they come, and only the
         chunks that turn out to hold one are done again.
         """
-        chunks = self._chunks()
-        copies, summaries = self._survey(chunks, summarize, self._stages)
+        copies, summaries = self._survey(summarize, self._stages)
         again = []
-        for chunk, summary in zip(chunks, summaries, strict=True):
+        for chunk in self._sources.chunks:
+            summary = summaries.popleft()
             if copies.set_aside.isdisjoint(chunk):
                 yield summary
             elif rest := _without(chunk, copies.set_aside):
@@ -73,37 +70,41 @@ class Corpus:
             yield summary
         yield summarize(self._joined_runs(copies))
 
-    def _chunks(self) -> list[Files]:
-        files = iter(self._sources.files.items())
-        return list(iter(lambda: dict(islice(files, _CHUNK_FILES)), {}))
-
-    def _survey(
-        self, chunks: list[Files], summarize: Summarize[T], stages: Iterable[Stage]
-    ) -> tuple[Copies, list[T]]:
-        copies, summaries = Copies(), []
-        self.skipped, self.files_read = list(self._sources.skipped), 0
-        readings = mapped(partial(_read_chunk, summarize, stages), chunks, self._workers)
-        for summary, heads, skipped in self._with_progress(readings):
+    def _survey(self, summarize: Summarize[T], stages: Iterable[Stage]) -> tuple[Copies, deque[T]]:
+        summaries: deque[T] = deque()
+        marks = []
+        self.skipped = list(self._sources.skipped)
+        readings = mapped(partial(_read_chunk, summarize, stages), self._sources.chunks, self._workers)
+        for summary, chunk_marks, skipped in self._with_progress(readings):
             summaries.append(summary)
-            copies.add(heads)
+            marks.append(chunk_marks)
             self.skipped += skipped
-            self.files_read += len(heads)
-        copies.finish()
+        self.files_read = sum(len(each.of_ids) for each in marks)
+        copies = Copies(
+            chain.from_iterable(mapped(_heads, self._sources.chunked(self._doubtful(marks)), self._workers))
+        )
         self.skipped += copies.clashes
         self.repeated = copies.repeated
         return copies, summaries
 
-    def _with_progress(self, chunks: Iterable[T]) -> Iterator[T]:
-        total = len(self._sources.files)
-        for done, chunk in enumerate(chunks, 1):
-            yield chunk
+    def _doubtful(self, marks: list[Marks]) -> Iterator[str]:
+        wanted = doubtful(marks)
+        unreadable = {each.path for each in self.skipped[len(self._sources.skipped) :]}
+        for chunk, each in zip(self._sources.chunks, marks, strict=True):
+            if not wanted.isdisjoint(each.of_ids):
+                files = zip(_without(chunk, unreadable), each.of_ids, strict=True)
+                yield from (file for file, mark in files if mark in wanted)
+
+    def _with_progress(self, results: Iterable[T]) -> Iterator[T]:
+        """For one result a chunk."""
+        done = 0
+        for result, chunk in zip(results, self._sources.chunks, strict=True):
+            yield result
             if self._progress:
-                self._progress(min(done * _CHUNK_FILES, total), total)
+                self._progress(done := done + len(chunk), self._sources.count)
 
     def _joined_runs(self, copies: Copies) -> Iterator[RunRecord]:
-        files = self._sources.files
-        families = ({location: files[location] for location in family} for family in copies.families)
-        parts = (list(_read(family, self.skipped, [])) for family in families)
+        parts = (list(_read(self._sources.files_at(family), self.skipped)) for family in copies.families)
         return staged(map(joined, filter(None, parts)), self._stages)
 
 
@@ -115,21 +116,25 @@ def staged(runs: Iterator[RunRecord], stages: Iterable[Stage]) -> Iterator[RunRe
 
 def _read_chunk(
     summarize: Summarize[T], stages: Iterable[Stage], files: Files
-) -> tuple[T, list[Head], list[Skipped]]:
-    heads: list[Head] = []
+) -> tuple[T, Marks, list[Skipped]]:
+    marks = Marks()
     skipped: list[Skipped] = []
-    return summarize(staged(_read(files, skipped, heads), stages)), heads, skipped
+    runs = marks.noting(_read(files, skipped))
+    summary = summarize(staged(runs, stages))
+    deque(runs, maxlen=0)  # a stage may stop early, and each file needs its mark
+    return summary, marks, skipped
 
 
-def _read(files: Files, skipped: list[Skipped], heads: list[Head]) -> Iterator[RunRecord]:
+def _heads(files: Files) -> list[Head]:
+    return list(map(Head.of, _read(files, [])))
+
+
+def _read(files: Files, skipped: list[Skipped]) -> Iterator[RunRecord]:
     for location, path in files.items():
         try:
-            run = parse(read_file(path), location)
+            yield parse(read_file(path), location)
         except UnreadableError as error:
             skipped.append(Skipped(location, str(error)))
-        else:
-            heads.append(head_of(run, location))
-            yield run
 
 
 def _without(files: Files, locations: set[str]) -> Files:

@@ -60,25 +60,26 @@ class Tally:
         self._add_runs(runs)
 
     def merge(self, other: "Tally") -> None:
+        """Takes over the other's rows, so that a report with a row for each run holds them once."""
         self.runs += other.runs
         self.total.add(other.total)
         self.preference_ids |= other.preference_ids
         self._whole_runs &= other._whole_runs
         for key, row in other._rows.items():
-            self._rows[key].add(row)
+            _take(self._rows, key, row)
 
     def rows(self) -> list[Row]:
-        """Days in order; anything else with the dearest first."""
+        """Days in order; anything else with the dearest first. Uses the tally up."""
         setups = {value for key in self._rows for value in key if isinstance(value, Setup)}
         names: dict[Hashable, str] = dict(pool_names(setups).items())
         apart = departures(setups)
         order = [[*self._of_run, *self._of_attempt].index(name) for name in self.by]
         rows: dict[Key, Row] = {}
-        for values, part in self._rows.items():
-            key = tuple(names.get(values[at]) or _text(values[at]) for at in order)
-            row = rows.setdefault(key, Row(key))
-            row.add(part)
+        while self._rows:
+            values, row = self._rows.popitem()
+            row.key = tuple(names.get(values[at]) or _text(values[at]) for at in order)
             row.departures = next((apart[value] for value in values if isinstance(value, Setup)), [])
+            _take(rows, row.key, row)
         if not self._whole_runs:
             for row in (*rows.values(), self.total):
                 row.stats = None
@@ -122,8 +123,8 @@ class Tally:
         row = Row.of(run)
         if "configuration" in self.by:
             row.configuration = run.configuration
-        self._rows[key].add(row)
         self.total.add(row)
+        _take(self._rows, key, row)
         return True
 
     def _add_gap(self, run: RunRecord, run_key: Key) -> None:
@@ -164,6 +165,11 @@ class _Batch:
 
     attempts: list[Attempt] = field(default_factory=list)
     rework: list[Attempt] = field(default_factory=list)
+
+
+def _take(rows: dict[Key, Row], key: Key, row: Row) -> None:
+    if (known := rows.setdefault(key, row)) is not row:
+        known.add(row)
 
 
 def _run_value(dimension: str, run: RunRecord) -> Hashable:

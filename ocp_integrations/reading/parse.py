@@ -7,11 +7,15 @@ from typing import Any
 
 import msgspec
 
+from ocp_integrations.document.vocabulary import PRODUCER_NAME
+from ocp_integrations.reading.adapters import adopt_split
+from ocp_integrations.reading.nesting import is_deeper_than
 from ocp_integrations.reading.records import Document
 from ocp_integrations.reading.run import RunRecord
 
 VERSIONS = ("0.1", "0.2", "0.3", "0.4")
 MAX_BYTES = 64 * 1024 * 1024
+MAX_DEPTH = 200  # decoding, comparing, printing and pickling all recurse
 
 _BLOCK_BYTES = 64 * 1024
 _READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
@@ -63,13 +67,19 @@ def check_size(size: int) -> None:
 
 def parse(data: bytes, location: str | None = None) -> RunRecord:
     data = data.removeprefix(BOM_UTF8)
+    if is_deeper_than(MAX_DEPTH, data):
+        raise UnreadableError(f"nested deeper than the limit of {MAX_DEPTH} levels")
     try:
         document = _decode(data)
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         _check_envelope(data)
         raise UnreadableError(f"not a valid OCP run: {error}") from None
     _check_kind(document.ocp, document.kind)
-    return RunRecord(document, location)
+    run = RunRecord(document, location)
+    if run.producer != PRODUCER_NAME:
+        for attempt in run.attempts:
+            adopt_split(attempt)
+    return run
 
 
 def _check_envelope(data: bytes) -> None:
@@ -80,8 +90,6 @@ def _check_envelope(data: bytes) -> None:
         envelope = msgspec.json.decode(data.decode(), type=_Envelope)
     except UnicodeDecodeError:
         raise UnreadableError("not UTF-8 text") from None
-    except RecursionError:
-        raise UnreadableError("nested deeper than the limit of about 1,000 levels") from None
     except msgspec.ValidationError:
         raise UnreadableError("not an OCP document: it is not a JSON object") from None
     except msgspec.DecodeError as error:

@@ -10,6 +10,7 @@ from msgspec import Meta, Struct, field
 from ocp_integrations.document import vocabulary as v
 
 SEVERAL_MODELS = "(several models)"
+STREAMS = ("input_tokens", "cached_input_tokens", "cache_creation_tokens", "output_tokens")
 
 # The upper bounds keep sums finite and inside a 64-bit column.
 Count = Annotated[int, Meta(ge=0, le=10**12)]
@@ -104,6 +105,9 @@ class Outcome(Record):
 
 class AttemptExt(Record):
     unmetered_requests: Count = field(default=0, name=v.UNMETERED_REQUESTS)
+    opencode: Any = field(default=None, name="dev.loopmath.adapter.opencode")
+    pi: Any = field(default=None, name="dev.loopmath.adapter.pi")
+    omp: Any = field(default=None, name="dev.loopmath.adapter.omp")
 
 
 class Attempt(Record):

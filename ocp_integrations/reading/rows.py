@@ -110,7 +110,9 @@ class Row:
 
     @property
     def rework_share(self) -> float | None:
-        """Rework's part of the known dollars."""
+        """Rework's part of the known dollars; None when none of its own are known."""
+        if self.rework.known_usd is None and not self.rework.complete:
+            return None
         return _ratio(self.rework.known_usd or 0.0, self.spend.known_usd)
 
     @property

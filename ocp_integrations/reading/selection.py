@@ -34,9 +34,10 @@ class Selection:
             if not (key and equals):
                 raise ValueError(f"write a label as KEY=VALUE, not {label!r}")
             values.setdefault(key, set()).add(value)
-        if until and _DATE.fullmatch(until):
-            until += "T23:59:59.999999"
-        return cls(_time(since) if since else None, _time(until) if until else None, values)
+        end = _time(until) if until else None
+        if end and until and _DATE.fullmatch(until):
+            end = end.replace(hour=23, minute=59, second=59, microsecond=999_999)
+        return cls(_time(since) if since else None, end, values)
 
     def __call__(self, runs: Iterator[RunRecord]) -> Iterator[RunRecord]:
         return filter(self._keeps, runs)

@@ -1,18 +1,21 @@
 """Paths, folders and URLs to a list of local files."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
+from itertools import groupby, islice
 from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from ocp_integrations.reading.parse import UnreadableError, check_size
+from ocp_integrations.reading.parse import UnreadableError, check_size, read_file
 from ocp_integrations.store.location import DEFAULT_OUTPUT, is_url
 
 if TYPE_CHECKING:
     from ocp_integrations.store.bucket import RemoteDocument
 
 _DOWNLOAD_THREADS = 16
+_CHUNK_FILES = 500
 
 Files = dict[str, str]  # by location: where to read it locally
 
@@ -29,22 +32,41 @@ def default_location() -> str:
 class Sources:
     """The files that some locations hold. Raises `FileNotFoundError` for one that is not there.
 
-    Objects are fetched once, into a private temporary folder, because they may be read twice.
+    Objects and pipes are copied into a private temporary folder, because they may be read twice.
     """
 
     def __init__(self, locations: Iterable[str], newest_objects: int | None = None) -> None:
         self.skipped: list[Skipped] = []
-        self.files: Files = {}
+        found: list[str] = []
+        self._copies: Files = {}
         for location in locations:
             if is_url(location):
                 self._fetch_all(location, newest_objects)
             else:
-                self.files.update((path, path) for path in self._local(os.path.expanduser(location)))
+                found += self._local(os.path.expanduser(location))
+        found += self._copies
+        found.sort()
+        self.chunks = self.chunked(location for location, _ in groupby(found))
+        self.count = sum(map(len, self.chunks))
 
-    def _fetch_all(self, url: str, newest: int | None) -> None:
+    def files_at(self, locations: Iterable[str]) -> Files:
+        return {location: self._copies.get(location, location) for location in locations}
+
+    def chunked(self, locations: Iterator[str]) -> list[Files]:
+        """A chunk is what a worker process is given at a time."""
+        return list(iter(lambda: self.files_at(islice(locations, _CHUNK_FILES)), {}))
+
+    @cached_property
+    def _folder(self) -> str:
         import shutil
         import tempfile
         import weakref
+
+        folder = tempfile.mkdtemp(prefix="ocp-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return folder
+
+    def _fetch_all(self, url: str, newest: int | None) -> None:
         from concurrent.futures import ThreadPoolExecutor
 
         from ocp_integrations.store.bucket import documents_at
@@ -52,24 +74,31 @@ class Sources:
         documents = documents_at(url)
         if newest is not None:
             documents = sorted(documents, key=attrgetter("modified"))[-newest:]
-        folder = tempfile.mkdtemp(prefix="ocp-")
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        copies = [os.path.join(folder, str(position)) for position in range(len(documents))]
+        locations, reads = [each.url for each in documents], [partial(_fetch, each) for each in documents]
         with ThreadPoolExecutor(_DOWNLOAD_THREADS) as pool:
-            for document, copy, trouble in zip(
-                documents, copies, pool.map(_fetch, documents, copies), strict=True
-            ):
-                if trouble is None:
-                    self.files[document.url] = copy
-                else:
-                    self.skipped.append(Skipped(document.url, trouble))
+            self.skipped += filter(None, pool.map(partial(self._copy, self._folder), locations, reads))
+
+    def _copy(self, folder: str, location: str, read: Callable[[], bytes]) -> Skipped | None:
+        """Names this one document if it cannot be had. A store that is away raises."""
+        try:
+            data = read()
+        except (UnreadableError, FileNotFoundError, PermissionError) as error:
+            return Skipped(location, str(error))
+        copy = Path(folder, os.urandom(16).hex())
+        copy.write_bytes(data)
+        self._copies[location] = str(copy)
+        return None
 
     def _local(self, path: str) -> Iterable[str]:
         if os.path.isdir(path):
-            return sorted(self._walk(path))
+            return self._walk(path)
+        if os.path.isfile(path):
+            return [path]
         if not os.path.exists(path):
             raise FileNotFoundError(f"there is no file or folder {path}")
-        return [path]
+        if skipped := self._copy(self._folder, path, partial(read_file, path)):
+            self.skipped.append(skipped)
+        return []
 
     def _walk(self, top: str) -> Iterator[str]:
         folders = [top]
@@ -91,12 +120,6 @@ class Sources:
                 self.skipped.append(Skipped(folder, error.strerror or "cannot be listed"))
 
 
-def _fetch(document: "RemoteDocument", copy: str) -> str | None:
-    """The reason, if this one object cannot be had. A store that is away raises."""
-    try:
-        check_size(document.size)
-        data = document.read()
-    except (UnreadableError, FileNotFoundError, PermissionError) as error:
-        return str(error)
-    Path(copy).write_bytes(data)
-    return None
+def _fetch(document: "RemoteDocument") -> bytes:
+    check_size(document.size)
+    return document.read()

@@ -25,6 +25,7 @@ class Spend(Struct, gc=False):
     attempts_not_repriced: int = 0
     attempts_allocated: int = 0  # their cost was apportioned from a coarser total
     runs_without_record: int = 0  # no cost at all from another producer, or an earlier part is missing
+    _priced: int = 0  # costs with dollars for all or some of their models
     _usd: float = 0.0
     _allocated_usd: float = 0.0
     # Each field's sum, and how many costs lacked it.
@@ -73,12 +74,23 @@ class Spend(Struct, gc=False):
             self._reasoning_lacking = lacking - list(zip(reasoning, output, strict=True)).count((None, 0))
         self._requests, self._requests_lacking = _total(requests)
         self._usd, self.attempts_without_price = _total(usd)
+        self._priced = len(costs) - self.attempts_without_price
+        if self.attempts_without_price:
+            self._add_priced_parts(costs)
         self.attempts_not_repriced = sum(kept)
         if self._input_lacking or self._output_lacking:
             self.attempts_without_tokens = sum(None in pair for pair in zip(fresh, output, strict=True))
         if "allocated" in basis:
             self.attempts_allocated = basis.count("allocated")
             self._allocated_usd = sum(cost.usd or 0.0 for cost in costs if cost.basis == "allocated")
+
+    def _add_priced_parts(self, costs: list[Cost]) -> None:
+        """One model with no price leaves an attempt without dollars, but its other models' are known."""
+        for cost in costs:
+            if cost.usd is None and (split := cost.by_model):
+                known = [part.usd for part in split.values() if part.usd is not None]
+                self._usd += sum(known)
+                self._priced += bool(known)
 
     def __add__(self, other: "Spend") -> "Spend":
         return Spend(*map(add, astuple(self), astuple(other)))
@@ -89,8 +101,8 @@ class Spend(Struct, gc=False):
 
     @property
     def known_usd(self) -> float | None:
-        """The dollars of the attempts that have a price; None when none has."""
-        return round(self._usd, USD_DIGITS) if self._costed > self.attempts_without_price else None
+        """The dollars of the tokens that have a price; None when none has."""
+        return round(self._usd, USD_DIGITS) if self._priced else None
 
     @property
     def usd(self) -> float | None:

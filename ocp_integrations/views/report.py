@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from ocp_integrations.reading import Report, Row, RunStats
+from ocp_integrations.reading.configurations import telling_settings
+from ocp_integrations.reading.records import STREAMS
 from ocp_integrations.reading.spend import counted
 from ocp_integrations.views.text import (
     NOTHING,
+    UNKNOWN,
     Cell,
     bounded_dollars,
     caveats,
@@ -20,12 +23,7 @@ from ocp_integrations.views.text import (
 )
 
 _NO_VALUE = "(none)"
-_STREAMS = {
-    "input": "input_tokens",
-    "cache read": "cached_input_tokens",
-    "cache write": "cache_creation_tokens",
-    "output": "output_tokens",
-}
+_STREAM_TITLES = dict(zip(STREAMS, ("input", "cache read", "cache write", "output"), strict=True))
 
 
 def report_lines(report: Report) -> Iterator[Text]:
@@ -40,7 +38,7 @@ def report_lines(report: Report) -> Iterator[Text]:
         if total.stats.scores:
             names = sorted(total.stats.scores)
             yield from _table(report, [_score_cells(stats, names) for _, stats in judged])
-    if notes := list(_notes(report)):
+    if notes := [*_legend(report), *_notes(report)]:
         yield Text()
         yield from notes
 
@@ -60,7 +58,7 @@ def _table(report: Report, cells: list[dict[str, str]]) -> Iterator[Text]:
 def _spend_cells(row: Row) -> dict[str, str]:
     return {
         "attempts": f"{row.spend.attempts:,}",
-        **{title: tokens_of(row.spend, stream) for title, stream in _STREAMS.items()},
+        **{title: tokens_of(row.spend, stream) for stream, title in _STREAM_TITLES.items()},
         "usd": usd_of(row.spend),
         "rework": rework_share(row),
     }
@@ -103,18 +101,26 @@ def per_accepted_run(stats: RunStats) -> str:
 
 def rework_share(row: Row) -> str:
     """A share of an incomplete total is no bound either way."""
-    return percent(row.rework_share) + (
-        "?" if row.rework_share is not None and not row.spend.complete else ""
-    )
+    if row.rework_share is None:
+        return NOTHING if row.rework.complete else UNKNOWN
+    return percent(row.rework_share) + ("" if row.spend.complete else "?")
+
+
+def _legend(report: Report) -> Iterator[Text]:
+    pools = {row.key[report.by.index("configuration")]: row for row in report.rows if row.configuration}
+    telling = telling_settings([row.configuration for row in pools.values() if row.configuration])
+    for pool, row in pools.items():
+        if declared := row.configuration:
+            about = [
+                declared.name,
+                ", ".join(declared.models),
+                *telling[declared.id],
+                *map(str, row.departures),
+            ]
+            yield line((f"{pool}: ", "bold"), "; ".join(filter(None, about)))
 
 
 def _notes(report: Report) -> Iterator[Text]:
-    for pool, row in {
-        row.key[report.by.index("configuration")]: row for row in report.rows if row.configuration
-    }.items():
-        if row.configuration:
-            about = [row.configuration.name, ", ".join(row.configuration.models), *map(str, row.departures)]
-            yield line((f"{pool}: ", "bold"), "; ".join(filter(None, about)))
     notes = caveats(report.total.spend)
     if not report.total.spend.complete:
         notes.append("A share marked ? is of the known dollars only.")

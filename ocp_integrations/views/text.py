@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 from rich.text import Text
@@ -20,7 +20,7 @@ Cell = str | tuple[str, str]  # text, or text and its style
 
 def printable(text: str) -> str:
     """A name from a document with its control characters spelled out, so that it cannot steer a terminal."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+    return text if text.isprintable() else _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def dollars(usd: float) -> str:
@@ -85,20 +85,18 @@ def line(*cells: Cell) -> Text:
     return Text.assemble(*((printable(text), style) for text, style in map(_styled, cells)))
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[Cell]], names: int) -> list[Text]:
+def table(header: Sequence[str], rows: Sequence[Sequence[Cell]], names: int) -> Iterator[Text]:
     """Lines with the first `names` columns flush left and the rest flush right. Nothing is cut short."""
-    cells = [[(title, "bold") for title in header], *([_styled(cell) for cell in row] for row in rows)]
-    cells = [[(printable(text), style) for text, style in row] for row in cells]
+    bold: list[Cell] = [(title, "bold") for title in header]
+    cells = [[(printable(text), style) for text, style in map(_styled, row)] for row in (bold, *rows)]
     widths = [max(cell_len(text) for text, _ in column) for column in zip(*cells, strict=True)]
-    lines = []
     for row in cells:
         text = Text()
         for column, ((content, style), width) in enumerate(zip(row, widths, strict=True)):
             padding = " " * (width - cell_len(content))
             text.append(f"{content}{padding}  " if column < names else f"{padding}{content}  ", style)
         text.rstrip()
-        lines.append(text)
-    return lines
+        yield text
 
 
 def _styled(cell: Cell) -> tuple[str, str]:

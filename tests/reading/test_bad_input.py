@@ -1,12 +1,13 @@
 import json
 import os
+import pickle
 import random
 from codecs import BOM_UTF8
 
 import pytest
 
 from ocp_integrations.reading import UnreadableError, read_run
-from ocp_integrations.reading.parse import MAX_BYTES
+from ocp_integrations.reading.parse import MAX_BYTES, MAX_DEPTH
 from tests.reading.documents import RULE, attempt, document, priced, record, save, signal
 
 pytestmark = pytest.mark.foreign
@@ -118,7 +119,7 @@ def slots(value):
 
 def test_no_value_in_any_place_stops_the_rest_from_being_read(cli, runs, tmp_path):
     original = record(refusals=1, used="gpt-4o", task="T-1", labels={"a": "b"}).path.read_text()
-    deep = json.loads("[" * 600 + "]" * 600)
+    deep = json.loads("[" * (MAX_DEPTH - 10) + "]" * (MAX_DEPTH - 10))
     values = [
         None,
         True,
@@ -152,3 +153,29 @@ def test_no_value_in_any_place_stops_the_rest_from_being_read(cli, runs, tmp_pat
         ["export", "--per", "run"],
     ):
         assert cli(*command, tmp_path / "mutants").stdout
+
+
+def nested(levels, **run):
+    """The document itself is one level."""
+    return (
+        json.dumps(priced(1, **run))[:-1] + ',"ext":' + '{"a":' * (levels - 1) + "0" + "}" * levels
+    ).encode()
+
+
+@pytest.mark.parametrize("title", ["", "[" * 999, "]" * 999, '"' + "}" * 999, "\\", '\\"[{' * 999], ids=len)
+def test_the_nesting_limit_is_exact_whatever_strings_hold(title):
+    assert read_run(nested(MAX_DEPTH, title=title)).title == title
+    with pytest.raises(UnreadableError, match=f"limit of {MAX_DEPTH} levels"):
+        read_run(nested(MAX_DEPTH + 1, title=title))
+
+
+def test_a_configuration_just_inside_the_nesting_limit_is_read(cli, runs):
+    written = json.loads(record(used="large").path.read_text())
+    options = json.loads('{"a":' * (MAX_DEPTH - 5) + "0" + "}" * (MAX_DEPTH - 5))
+    written["run"]["configuration"]["settings"]["write"]["options"] = options
+    written["attempts"][0]["setting"]["options"] = {"b": options}
+    folder = save(runs.folder / "deep", written)
+
+    assert "cfg_" in cli("report", folder, "--by", "configuration").stdout
+    assert "option a" in cli("compare", next(runs.folder.glob("*.json")), folder).stdout
+    assert pickle.loads(pickle.dumps(read_run(written).configuration)).id.startswith("cfg_")

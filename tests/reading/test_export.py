@@ -3,12 +3,14 @@ import io
 import re
 import sys
 import tracemalloc
+from collections import deque
 from pathlib import Path
 
 import duckdb
 import pytest
 from pyarrow import parquet
 
+from ocp_integrations.reading import Corpus
 from ocp_integrations.views import tables
 from tests.reading.documents import attempt, document, record, save
 
@@ -132,3 +134,17 @@ def test_a_document_is_never_overwritten_by_an_export(cli):
     run = record()
 
     assert "CSV or Parquet file" in cli("export", "-o", run.path, code=2).stderr
+
+
+@pytest.mark.foreign
+def test_of_each_file_little_more_than_its_name_is_kept(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    peaks = []
+    for _ in range(2):
+        save(Path("many"), *(document() for _ in range(2000)))
+        tracemalloc.start()
+        deque(Corpus("many"), maxlen=0)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+
+    assert (peaks[1] - peaks[0]) / 2000 < 200

@@ -84,3 +84,14 @@ def test_the_benchmarks_two_readers_agree():
     result = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
 
     assert result.stdout.startswith("40 documents"), result.stderr
+
+
+@pytest.mark.parametrize("command", ["show", "report --by run", "export"])
+def test_a_document_can_be_piped_in(command):
+    run = record()
+
+    result = subprocess.run(
+        [*OCP, *command.split(), "/dev/stdin"], input=run.path.read_text(), capture_output=True, text=True
+    )
+
+    assert (run.id in result.stdout, result.stderr) == (True, "")

@@ -75,6 +75,37 @@ def test_an_attempt_of_several_models_is_split_between_them(reported):
     assert (report["total"]["attempts"], report["total"]["usd"]) == (1, 4)
 
 
+def test_a_model_with_no_price_does_not_hide_the_dollars_of_one_beside_it(reported):
+    with (
+        ocp.RunRecorder(prices=PRICES).start_call(workflow("write")) as call,
+        call.start_step("write") as step,
+    ):
+        spend(step, 2)
+        spend(step, 5, "unlisted")
+
+    report = reported()
+
+    assert column(report, "known_usd") == {"small": 2, "unlisted": None}
+    assert [report["total"][key] for key in ("usd", "known_usd", "complete")] == [None, 2, False]
+
+
+@pytest.mark.foreign
+def test_the_share_of_rework_is_unknown_when_its_dollars_are(reported, runs, cli):
+    save(runs.folder, document(attempt("a.1", "rejected"), attempt("a.2", usd=1)))
+
+    assert reported()["total"]["rework_share"] is None
+    assert cli("report").stdout.splitlines()[3].endswith("unknown")
+
+
+def test_the_legend_tells_configurations_apart(cli):
+    record(variant={"prompt": "terse"})
+    record(2, variant={"prompt": "long"})
+
+    legend = cli("report", "--by", "configuration").stdout.splitlines()[-2:]
+
+    assert [each.partition("; ")[2] for each in legend] == ["small; prompt=long", "small; prompt=terse"]
+
+
 def test_rates_and_cost_per_accepted_run_are_over_decided_runs(reported, cli):
     record(1).score("quality", 0.5)
     record(2, refusals=1).score("quality", 1)

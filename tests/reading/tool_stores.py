@@ -70,28 +70,31 @@ def codex(folder):
     return folder
 
 
-def opencode(folder):
+def opencode(folder, models=(CLAUDE, CLAUDE)):
     tokens = {"input": FRESH, "output": OUTPUT, "reasoning": 0, "cache": {"read": CACHED, "write": 0}}
-    reply = {"info": {"role": "assistant", "providerID": "anthropic", "modelID": CLAUDE, "tokens": tokens}}
+    reply = {"role": "assistant", "providerID": "router", "tokens": tokens, "cost": 0.5 / len(models)}
+    replies = [{"info": reply | {"modelID": model}} for model in models]
     info = {"id": "ses_1", "cost": 0.5, "time": {"created": AT_MS, "archived": AT_MS + 60_000}}
-    return _lines(folder / "export.json", {"info": info, "messages": [reply, reply]})
+    return _lines(folder / "export.json", {"info": info, "messages": replies})
 
 
-def _pi_session():
+def _pi_session(models):
     usage = {"input": FRESH, "output": OUTPUT, "cacheRead": CACHED, "cacheWrite": 0, "cost": {"total": 0.25}}
     usage["totalTokens"] = FRESH + OUTPUT + CACHED
-    message = {"role": "assistant", "provider": "anthropic", "model": CLAUDE, "usage": usage}
+    message = {"role": "assistant", "provider": "router", "usage": usage}
     yield {"type": "session", "version": 3, "id": SESSION, "timestamp": AT, "cwd": "/home/dev/shop"}
-    for name in ("m1", "m2"):
-        yield {"type": "message", "id": name, "timestamp": LATER, "message": message}
+    for at, model in enumerate(models):
+        if model:
+            yield {"type": "model_change", "id": f"c{at}", "timestamp": LATER, "model": model}
+        yield {"type": "message", "id": f"m{at}", "timestamp": LATER, "message": message | {"model": model}}
 
 
-def pi(folder):
-    return _lines(folder / "session.jsonl", *_pi_session())
+def pi(folder, models=(CLAUDE, CLAUDE)):
+    return _lines(folder / "session.jsonl", *_pi_session(models))
 
 
-def omp(folder):
-    return _lines(folder / "session.jsonl", {"type": "title", "v": 1}, *_pi_session())
+def omp(folder, models=(CLAUDE, CLAUDE)):
+    return _lines(folder / "session.jsonl", {"type": "title", "v": 1}, *_pi_session(models))
 
 
 def bb(folder):

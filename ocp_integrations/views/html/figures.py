@@ -2,9 +2,9 @@
 
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.reading import Row, Spend
+from ocp_integrations.reading.records import STREAMS
 from ocp_integrations.reading.rows import rework_usd
 
-_STREAMS = ("input_tokens", "cached_input_tokens", "cache_creation_tokens", "output_tokens")
 _RESULTS = ("accepted", "refused", "failed", "unjudged")
 
 
@@ -17,7 +17,7 @@ def spend_figures(spend: Spend) -> Json:
     streams = spend.streams
     return {
         "cost": price(spend.known_usd, spend),
-        "streams": None if spend.tokens is None else [streams[name] for name in _STREAMS],
+        "streams": None if spend.tokens is None else [streams[name] for name in STREAMS],
         "tokens": spend.tokens,
         "unmetered": not spend.tokens_complete,
     }
