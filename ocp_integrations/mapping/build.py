@@ -40,12 +40,14 @@ def build_document(run_id: str, log: logs.Log, prices: Prices) -> Json:
     history = History(facts)
     configuration = configuration_of(history.calls, history.description.values.get("variant"))
     _warn_of_unknown_nodes(history, configuration)
+    stop = _run_stop(history, facts[-1].at)
+    if stop is not None and stop.ending != "paused":
+        history.calls.cancel_pauses()
     place(history.attempts, configuration)
     in_start_order = sorted(history.attempts, key=attrgetter("started"))
     attempts = [attempt_record(attempt, configuration, prices) for attempt in in_start_order]
     statuses = {record["id"]: record["status"] for record in attempts}
 
-    stop = _run_stop(history, facts[-1].at)
     starts = [facts[0].at for facts in log.values() if facts] + [each.started for each in in_start_order[:1]]
     run = _run_record(run_id, history, min(starts), stop)
     run["configuration"] = configuration.record

@@ -70,6 +70,14 @@ class Calls:
             for attempt in attempts_within(call):
                 attempt.stop = attempt.stop or cut_short
 
+    def cancel_pauses(self) -> None:
+        """The run has ended, so nested work that still waits for a person will not go on in it."""
+        for call in (call for calls in self._ever_paused.values() for call in calls):
+            call.blocked.clear()
+            for attempt in attempts_within(call):
+                if attempt.stop and attempt.stop.ending == "paused":
+                    attempt.stop = Stop(attempt.stop.at, "canceled")
+
     def paused_before(self, fact: CallStarted, parent: Attempt | None) -> Call | None:
         """The paused call that this one goes on with. Nested calls resume when their step does."""
         if parent is None and not fact.resumed:

@@ -1,12 +1,14 @@
 """What a run has spent so far."""
 
+from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass
+from itertools import chain
 
 from ocp_integrations.cost.prices import Prices
 from ocp_integrations.mapping.facts import Fact, RequestEnded, RequestSent
 from ocp_integrations.mapping.log import Log
-from ocp_integrations.mapping.requests import Requests, Unclaimed, unsent
+from ocp_integrations.mapping.requests import Request, Requests, Unclaimed, unsent
 from ocp_integrations.mapping.spend import Meter, quoted
 
 
@@ -47,20 +49,21 @@ class RunningTotals:
         self._settled = Meter()
         self._read: dict[str, int] = {}
         self._unclaimed: Unclaimed = {}
+        self._in_flight: list[RequestSent] = []
 
     def of(self, log: Log) -> Totals:
         unread = {segment: facts[self._read.get(segment, 0) :] for segment, facts in log.items()}
         meter, unclaimed = copy(self._settled), copy(self._unclaimed)
-        in_flight = False
-        for facts in unread.values():
-            requests = _requests(facts, unclaimed)
-            in_flight |= any(request.ended is None for request in requests.by_key.values())
-            for request, quote in quoted(requests.by_key.values(), self.prices):
-                meter.add(request, quote)
-        if not in_flight:
-            self._settled, self._unclaimed = meter, unclaimed
+        requests = _requests(chain(self._in_flight, *unread.values()), unclaimed)
+        in_flight = [request for request in requests if request.ended is None]
+        self._add(meter, [request for request in requests if request.ended is not None])
+        # A span's report may yet turn out to repeat a request that is in flight, or the reverse.
+        if not (in_flight and any(request.sent.secondhand for request in requests)):
+            self._settled, self._unclaimed = copy(meter), unclaimed
+            self._in_flight = [request.sent for request in in_flight]
             for segment, facts in unread.items():
                 self._read[segment] = self._read.get(segment, 0) + len(facts)
+        self._add(meter, in_flight)
         return Totals(
             input_tokens=meter.input,
             cached_input_tokens=meter.cache_read,
@@ -73,8 +76,12 @@ class RunningTotals:
             known_usd=meter.dollars,
         )
 
+    def _add(self, meter: Meter, requests: list[Request]) -> None:
+        for request, quote in quoted(requests, self.prices):
+            meter.add(request, quote)
 
-def _requests(facts: list[Fact], unclaimed: Unclaimed) -> Requests:
+
+def _requests(facts: Iterable[Fact], unclaimed: Unclaimed) -> list[Request]:
     requests = Requests(unclaimed)
     for fact in facts:
         if isinstance(fact, RequestSent):
@@ -84,4 +91,4 @@ def _requests(facts: list[Fact], unclaimed: Unclaimed) -> Requests:
                 requests.send(unsent(fact))
             requests.end(fact)
     requests.mark_duplicates()
-    return requests
+    return list(requests.by_key.values())

@@ -136,7 +136,7 @@ class LiveRun:
             prices = self.draft.options["prices"]
             if self._totals is None or self._totals.prices is not prices:
                 self._totals = RunningTotals(prices)
-            return self._totals.of(self.draft.log())
+            return self._totals.of({**self.draft.earlier, self.draft.segment: self.draft.facts})
 
     def hold(self) -> None:
         """Keep the run open, and unwritten, until the matching `release`."""

@@ -176,6 +176,17 @@ def test_totals_say_what_they_leave_out():
     assert (run.totals.usd, run.totals.known_usd, run.totals.requests) == (None, priced, 2)
 
 
+def test_totals_go_on_past_a_request_that_is_answered_late():
+    with ocp.run() as run, ocp.RunRecorder().start_call(PIPELINE) as call, call.start_step("writer") as step:
+        slow = step.start_request("gpt-4.1", provider="openai")
+        for number in (1, 2, 3):
+            spend(step)
+            assert (run.totals.requests, run.totals.unmetered_requests) == (number, 1)
+        slow.end(ocp.Reply(ocp.Tokens(7, 1)))
+
+    assert (run.totals.input_tokens, run.totals.complete) == (3007, True)
+
+
 def test_outside_a_run_the_run_object_is_falsy_and_does_nothing(runs):
     run = ocp.current_run()
     run.verdict("review", False, of="writer")

@@ -42,6 +42,18 @@ def test_a_judge_loop_in_plain_python(runs, tier, cause, values):
     assert configuration_id(document) == configuration_id(unjudged)
 
 
+def test_steps_of_an_undeclared_workflow_can_be_judged_but_only_by_their_node_id(runs):
+    recorder, workflow = ocp.RunRecorder(), ocp.Workflow("batch", "test")
+    with recorder.start_call(workflow) as call:
+        with call.start_step("item-1"), recorder.start_call(workflow) as inner:
+            inner.start_step("part").end()
+        ocp.current_run().verdict("check", False, of="item-1")
+        with pytest.raises(ValueError, match="item-1, item-1/part"):
+            ocp.current_run().verdict("check", False, of="part")
+
+    assert attempt(runs.one(), "item-1.a1")["status"] == "rejected"
+
+
 def test_no_verdict_changes_a_failure(runs):
     with ocp.run() as run:
         with ocp.RunRecorder().start_call(PIPELINE) as call:
