@@ -4,7 +4,7 @@ import asyncio
 from threading import Lock
 from typing import Any
 
-from ocp_integrations.langgraph.off_loop import current_task
+from ocp_integrations.langgraph import off_loop
 from ocp_integrations.langgraph.scopes import Scope, Tree, stop_of
 from ocp_integrations.langgraph.shape import undeclared
 from ocp_integrations.recording import context
@@ -29,7 +29,7 @@ class Chain(Scope):
         self._ended = False
         self._step: Step | None = None
         self._starting = Lock()
-        self._task = current_task()
+        self._task = off_loop.current_task()
         if self._task:
             self._task.add_done_callback(self._task_ended)
         tree.add(key, self)
@@ -49,7 +49,11 @@ class Chain(Scope):
         """LangChain reports no end for a model or a tool that is canceled."""
         self._task = None
         if task.cancelled():
-            self.end(None, asyncio.CancelledError())
+            self.run.hold()
+            try:
+                self.end(None, asyncio.CancelledError())
+            finally:
+                off_loop.release_soon(self.run)
 
     def end(self, outputs: Any, error: BaseException | None) -> None:
         if self._ended:
@@ -66,4 +70,4 @@ class Chain(Scope):
                 self._step.call.end(*stop_of(error))
         finally:
             self.tree.close()
-            self.run.release()
+            off_loop.write(self.run.release)

@@ -5,6 +5,7 @@ from copy import copy
 from functools import cache
 from operator import attrgetter
 from typing import Any, Self, Unpack, cast
+from uuid import uuid4
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -17,7 +18,7 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.memory import InMemorySaver
 
 from ocp_integrations._trouble import warn_once
-from ocp_integrations.langgraph import hooks, internals, off_loop, origin
+from ocp_integrations.langgraph import hooks, internals, origin
 from ocp_integrations.langgraph.graph_call import is_top_level
 from ocp_integrations.langgraph.origin import RUN_ID_KEY, Origin
 from ocp_integrations.langgraph.scopes import scope_around, scopes
@@ -114,9 +115,9 @@ class OCPCheckpointer(BaseCheckpointSaver[Any]):
     @guarded
     def _unrecorded_run(self) -> "_Joining | None":
         loop = internals.entering_loop()
-        if loop is None or loop.run_id.int in scopes or not self.ocp_recorder.enabled:
+        if loop is None or loop.run_id.int in scopes or hooks.is_aliased(loop.run_id, loop.handlers):
             return None
-        return _Joining(loop, self.ocp_recorder)
+        return _Joining(loop, self.ocp_recorder) if self.ocp_recorder.enabled else None
 
     @guarded
     def _stamped(self, config: RunnableConfig, metadata: CheckpointMetadata) -> CheckpointMetadata | None:
@@ -141,11 +142,13 @@ class _Joining:
 
     @guarded
     def start(self, config: RunnableConfig, began: Origin) -> None:
-        loop = self._loop
-        loop.attach(hooks.Hooks(self._recorder), inherit=True)
-        if self._invocation.is_async:
-            loop.attach(off_loop.AWAITER, inherit=False)
-        hooks.start_graph(loop.run_id.int, self._outer, [self._recorder], self._invocation, config, began)
+        key = run_id = self._loop.run_id
+        if self._invocation.config.get("run_id") == run_id:
+            key = uuid4()
+            self._loop.attach(hooks.Aliased(self._recorder, run_id, key))
+        else:
+            self._loop.attach(hooks.Hooks(self._recorder))
+        hooks.start_graph(key.int, self._outer, [self._recorder], self._invocation, config, began)
 
 
 @cache

@@ -63,7 +63,6 @@ class GraphCall(Scope):
     ) -> None:
         self.key, self.shape, self._outer = key, shape, outer
         self._invocation = invocation.lend() if invocation else None
-        self._is_async = invocation is not None and invocation.is_async
         self.tree = outer.tree if outer else Tree(combined(recorders), recorders)
         self.entrypoint = None if shape.nodes else shape.workflow.name
         self.tasks: dict[str, Task] = {}  # the latest try of each
@@ -141,10 +140,8 @@ class GraphCall(Scope):
         if self._ending is not None:
             return
         self.close(error)
-        if self._holds and self._is_async:
-            off_loop.defer(self.key, self._store_in_thread)
-        elif self._holds:
-            self.store()
+        if self._holds:
+            off_loop.write(self.store)
         if self._outer is not None and self._outer.key == self.key:
             self._outer.end(outputs, error)
 
@@ -177,9 +174,6 @@ class GraphCall(Scope):
         finally:
             if _unstored.get(self._session or "") is self:
                 _unstored.pop(self._session or "", None)
-
-    async def _store_in_thread(self) -> None:
-        await off_loop.in_thread(self.store)
 
     def _stop(self, error: BaseException | None) -> tuple[Ending, BaseException | None]:
         ending, failure = stop_of(error)

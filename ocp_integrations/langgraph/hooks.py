@@ -2,9 +2,9 @@
 
 from functools import cache, partial
 from typing import Any, Self, cast
-from uuid import UUID
+from uuid import UUID, uuid4
 
-from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.tracers.context import register_configure_hook
 
 from ocp_integrations._trouble import warn_once
@@ -60,7 +60,7 @@ class Hooks(BaseCallbackHandler):
         if type(parent) is GraphCall and parent_run_id and parent.key == parent_run_id.int:
             parent.task_started(key, name, metadata)
         elif invocation := internals.starting_graph():
-            self._graph_started(key, parent or ambient_scope(), invocation)
+            self._graph_started(run_id, parent or ambient_scope(), invocation)
         elif parent and parent_run_id and any(tag.startswith("graph:step:") for tag in tags):
             self._unfound_graph(parent_run_id.int, parent, metadata).task_started(key, name, metadata)
         elif outer := parent or ambient_scope():
@@ -93,7 +93,7 @@ class Hooks(BaseCallbackHandler):
         **kwargs: Any,
     ) -> None:
         if outer := self._outer(run_id, parent_run_id, "model"):
-            ModelCall(run_id.int, outer, metadata, invocation_params)
+            ModelCall(run_id.int, outer, messages, metadata, invocation_params)
 
     @guarded
     def on_tool_start(
@@ -134,24 +134,26 @@ class Hooks(BaseCallbackHandler):
             return None
         return Chain(run_id.int, name, Tree(recorder, [recorder]), str(run_id))
 
-    def _graph_started(self, key: int, outer: Scope | None, invocation: Invocation) -> None:
-        saver = invocation.saver
-        recorders = recorders_of(saver, *invocation.callbacks.handlers)
-        if off_loop.is_deferred(key) or not (outer or (recorders and recorders[0].enabled)):
+    def _graph_started(self, run_id: UUID, outer: Scope | None, invocation: Invocation) -> None:
+        saver, config, handlers = invocation.saver, invocation.config, invocation.callbacks.handlers
+        if is_aliased(run_id, handlers) or off_loop.is_deferred(run_id, handlers):
+            return  # another handler has told of it
+        recorders = recorders_of(saver, *handlers)
+        if not (outer or (recorders and recorders[0].enabled)):
             return
-        start = partial(start_graph, key, outer, recorders, invocation, invocation.config)
-        if is_top_level(outer) and invocation.is_async:
-            invocation.callbacks.add_handler(off_loop.AWAITER, inherit=False)
+        if config.get("run_id") == run_id and invocation.has_own_callbacks:
+            run_id = _alias(run_id, invocation.callbacks)
+        start = partial(start_graph, run_id.int, outer, recorders, invocation, config)
+
+        async def start_when_found() -> None:
+            start(await aresume(saver, config, None))
+
         if saver is None or not (is_top_level(outer) and invocation.goes_on):
             start(origin.NEW)
-        elif invocation.is_async:
-
-            async def start_when_found() -> None:
-                start(await aresume(saver, invocation.config, None))
-
-            off_loop.defer(key, start_when_found)
-        else:
-            start(resume(saver, invocation.config, None))
+        elif not invocation.is_async:
+            start(resume(saver, config, None))
+        elif not off_loop.defer(start_when_found):
+            start(origin.NEW)
 
     def _unfound_graph(self, key: int, outer: Scope, metadata: dict[str, Any]) -> GraphCall:
         """A run that we took for a plain chain has started a node."""
@@ -165,6 +167,46 @@ class Hooks(BaseCallbackHandler):
         else:
             shape = shape_of(self._graph)
         return GraphCall(key, outer, [], shape, None, metadata.get("thread_id"))
+
+
+class Aliased(Hooks):
+    """Follows one call of a graph whose `run_id` the caller chose, and may give to other calls at once."""
+
+    def __init__(self, recorder: RunRecorder | None, run_id: UUID, alias: UUID) -> None:
+        super().__init__(recorder)
+        self.run_id, self._alias = run_id, alias
+
+    def on_chain_start(
+        self, *args: Any, run_id: UUID, parent_run_id: UUID | None = None, **kwargs: Any
+    ) -> None:
+        parent_run_id = parent_run_id and self._own(parent_run_id)
+        super().on_chain_start(*args, run_id=run_id, parent_run_id=parent_run_id, **kwargs)
+
+    def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        super().on_chain_end(outputs, run_id=self._own(run_id))
+
+    def on_chain_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        super().on_chain_error(error, run_id=self._own(run_id))
+
+    def _own(self, run_id: UUID) -> UUID:
+        return self._alias if run_id == self.run_id else run_id
+
+
+def is_aliased(run_id: UUID, handlers: list[BaseCallbackHandler]) -> bool:
+    return any(type(each) is Aliased and each.run_id == run_id for each in handlers)
+
+
+def _alias(run_id: UUID, callbacks: BaseCallbackManager) -> UUID:
+    """Put stand-ins in the place of our handlers, for this call."""
+    alias = uuid4()
+    stand_ins = {
+        id(each): Aliased(each.ocp_recorder, run_id, alias)
+        for each in callbacks.handlers
+        if isinstance(each, Hooks)
+    }
+    for handlers in (callbacks.handlers, callbacks.inheritable_handlers):
+        handlers[:] = [stand_ins.get(id(each), each) for each in handlers]
+    return alias
 
 
 _FOLLOWER = Hooks(None)

@@ -7,7 +7,8 @@ found here is None or empty, and the record is poorer for it.
 import sys
 from functools import partial
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
+from uuid import UUID
 from weakref import ref
 
 from langchain_core.callbacks import BaseCallbackHandler
@@ -17,7 +18,8 @@ from langgraph.types import Command
 
 _STREAMS = ("stream", "astream")
 _STREAM_MODULE = "langgraph.pregel.main"
-_FRAMES_TO_A_CALLBACK = 10
+_EVENT_MODULE = "langchain_core.callbacks.manager"
+_FRAMES_TO_A_CALLBACK = 12
 _FRAMES_TO_A_SAVER = 24
 _TO_NODE = ("branch:to:", "join:")
 _KEPT_AS = "_ocp_invocation"
@@ -52,6 +54,11 @@ class Invocation:
         own = self.graph.checkpointer
         saver = own is not False and self.config["configurable"].get("__pregel_checkpointer", own)
         return saver if isinstance(saver, BaseCheckpointSaver) else None
+
+    @property
+    def has_own_callbacks(self) -> bool:
+        """False when the caller passed a callback manager, which its other calls may share."""
+        return self.callbacks is not self.config.get("callbacks")
 
     @property
     def status(self) -> str | None:
@@ -91,16 +98,33 @@ class EnteringLoop:
         self._stream_frame = stream_frame
         self.run_id = self._manager.run_id
         self.parent_run_id = self._manager.parent_run_id
+        self.handlers: list[BaseCallbackHandler] = self._manager.handlers
 
     def invocation(self) -> Invocation:
         return Invocation(self._stream_frame)
 
-    def attach(self, handler: BaseCallbackHandler, *, inherit: bool) -> None:
+    def attach(self, handler: BaseCallbackHandler) -> None:
         """New lists, because the old ones may be those of the user's own callback manager."""
         manager = self._manager
         manager.handlers = [*manager.handlers, handler]
-        if inherit:
-            manager.inheritable_handlers = [*manager.inheritable_handlers, handler]
+        manager.inheritable_handlers = [*manager.inheritable_handlers, handler]
+
+
+class AsyncEvent(NamedTuple):
+    run_id: UUID
+    handlers: list[BaseCallbackHandler]  # LangChain goes through these again once the inline ones are done
+
+
+def async_event() -> AsyncEvent | None:
+    """Inside a callback: the event that is being reported, unless it is that of a sync call."""
+    frame: FrameType | None = sys._getframe(2)
+    for _ in range(_FRAMES_TO_A_CALLBACK):
+        if frame is None or frame.f_code.co_name == "handle_event":
+            break
+        if frame.f_code.co_name == "ahandle_event" and frame.f_globals.get("__name__") == _EVENT_MODULE:
+            return AsyncEvent(frame.f_locals["kwargs"]["run_id"], frame.f_locals["handlers"])
+        frame = frame.f_back
+    return None
 
 
 def starting_graph() -> Invocation | None:

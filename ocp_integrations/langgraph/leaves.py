@@ -5,6 +5,7 @@ from typing import Any
 from langchain_core.messages import ToolMessage
 from langgraph.errors import GraphBubbleUp, ParentCommand
 
+from ocp_integrations.cost.cache_lifetimes import with_lifetimes
 from ocp_integrations.cost.errors import reply_of_error
 from ocp_integrations.cost.langchain import asked_tier, reply_of, requested
 from ocp_integrations.cost.tokens import REPLAYED, Reply
@@ -55,16 +56,22 @@ class _Leaf(Scope):
 
 
 class ModelCall(_Leaf):
-    __slots__ = ("_provider", "_request", "_tier")
+    __slots__ = ("_provider", "_request", "_sent", "_tier")
 
-    def __init__(self, key: int, outer: Scope, metadata: Json | None, invocation_params: Json | None) -> None:
+    def __init__(
+        self, key: int, outer: Scope, messages: object, metadata: Json | None, invocation_params: Json | None
+    ) -> None:
         _Leaf.__init__(self, key, outer)
         model, self._provider, effort = requested(metadata, invocation_params)
+        self._sent: object = messages, invocation_params  # until the reply
         self._tier = asked_tier(invocation_params)
         self._request = Request(self.place.run, self.place.step_key, model, self._provider, effort)
 
     def _report(self, outputs: Any, error: BaseException | None) -> None:
         reply = reply_of(outputs, self._provider, self._tier) if error is None else reply_of_error(error)
+        sent, self._sent = self._sent, None
+        if reply.tokens and reply.tokens.cache_write:
+            reply = with_lifetimes(reply, sent)
         self._request.end(REPLAYED if reply.tokens and self._passes_on(reply) else reply)
 
     def _passes_on(self, reply: Reply) -> bool:

@@ -3,36 +3,49 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextvars import copy_context
+from functools import partial
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 
+from ocp_integrations.langgraph import internals
 from ocp_integrations.recording.live import LiveRun
 
-_deferred: dict[int, Callable[[], Awaitable[None]]] = {}
+Work = Callable[[], Awaitable[object]]
 
 
-class Awaiter(BaseCallbackHandler):
-    """Our hooks are inline and cannot wait. LangChain awaits this handler after them."""
+class _Awaiter(BaseCallbackHandler):
+    """Our hooks are inline and cannot wait. LangChain awaits this handler after them, for one event."""
+
+    def __init__(self, event: internals.AsyncEvent, work: Work) -> None:
+        self.event, self._work = event, work
 
     async def on_chain_start(self, *args: Any, run_id: UUID, **kwargs: Any) -> None:
-        if work := _deferred.pop(run_id.int, None):
-            await work()
+        if run_id == self.event.run_id and self in self.event.handlers:
+            self.event.handlers.remove(self)
+            await self._work()
 
-    on_chain_end = on_chain_error = on_chain_start
-
-
-AWAITER = Awaiter()
-
-
-def defer(key: int, work: Callable[[], Awaitable[None]]) -> None:
-    """Have `work` awaited before the event that is being reported for the run `key` is over."""
-    _deferred[key] = work
+    on_chain_end = on_llm_end = on_tool_end = on_retriever_end = on_chain_start
+    on_chain_error = on_llm_error = on_tool_error = on_retriever_error = on_chain_start
 
 
-def is_deferred(key: int) -> bool:
-    return key in _deferred
+def defer(work: Work) -> bool:
+    """Have `work` awaited before the event that is being reported is over. False if no one awaits it."""
+    event = internals.async_event()
+    if event is not None:
+        event.handlers.append(_Awaiter(event, work))
+    return event is not None
+
+
+def is_deferred(run_id: UUID, handlers: list[BaseCallbackHandler]) -> bool:
+    return any(type(each) is _Awaiter and each.event.run_id == run_id for each in handlers)
+
+
+def write(store: Callable[[], object]) -> None:
+    """Call `store` before the event that is being reported is over: in a thread, if the call is async."""
+    if not defer(partial(in_thread, store)):
+        store()
 
 
 def in_thread(work: Callable[[], object]) -> Awaitable[object]:
@@ -55,7 +68,7 @@ def current_task() -> "asyncio.Task[Any] | None":
 
 def release_soon(run: LiveRun) -> None:
     """For a fact that comes after the run's end, when no caller is left to wait for the write."""
-    if current_task():
+    try:
         in_thread(run.release)
-    else:
+    except RuntimeError:  # no loop runs in this thread
         run.release()

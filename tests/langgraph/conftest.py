@@ -3,7 +3,7 @@ from uuid import uuid4
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
-from ocp_integrations.langgraph import OCPCallbackHandler, OCPCheckpointer, graph_call, off_loop, scopes
+from ocp_integrations.langgraph import OCPCallbackHandler, OCPCheckpointer, graph_call, scopes
 
 
 class Setup:
@@ -38,10 +38,9 @@ def setup(request):
 
 @pytest.fixture(autouse=True)
 def nothing_is_kept():
-    for kept in (scopes.scopes, graph_call._unstored, off_loop._deferred):
+    for kept in (scopes.scopes, graph_call._unstored):
         kept.clear()
     yield
     lingering = {key for keys in scopes._lingering for key in keys}
     assert scopes.scopes.keys() <= lingering
     assert graph_call._unstored == {}
-    assert off_loop._deferred == {}

@@ -3,11 +3,14 @@
 import asyncio
 import copy
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from threading import Barrier
 from uuid import uuid4
 
 import pytest
 from langchain_core.callbacks import CallbackManager
 from langchain_core.runnables.config import ContextThreadPoolExecutor
+from langgraph.types import interrupt
 
 from ocp_integrations.langgraph import OCPCallbackHandler, OCPCheckpointer
 from tests.langgraph.graphs import (
@@ -203,6 +206,18 @@ def test_a_run_id_used_twice_overwrites_nothing(setup, provider, runs):
     for _ in range(2):
         graph.invoke({"log": []}, setup.config(run_id=run_id))
     assert len(runs.all()) == 2
+
+
+@pytest.mark.parametrize("sync", [True, False])
+async def test_calls_that_share_a_run_id_at_once_are_kept_apart(setup, provider, runs, sync):
+    together, run_id = Barrier(3, timeout=60), uuid4()
+    builder = line(a=lambda state: {"log": [together.wait()]}, b=asks(gpt()), c=lambda state: interrupt(1))
+    graph = setup.compile(builder)
+    call = partial(asyncio.to_thread, graph.invoke) if sync else graph.ainvoke
+    await asyncio.gather(*(call({"log": []}, setup.config(thread, run_id=run_id)) for thread in "xyz"))
+
+    seen = sorted([(each["id"], each["session"]) for each in run["attempts"]] for run in runs.all())
+    assert seen == [[(f"{node}.a1", thread) for node in "abc"] for thread in "xyz"]
 
 
 def test_a_model_that_holds_the_handler_can_be_copied(provider, runs):

@@ -11,9 +11,12 @@ from contextlib import suppress
 import httpx
 import pytest
 from blockbuster import blockbuster_ctx
+from langchain_core.runnables import RunnableLambda
+from langchain_core.tools import tool
 from langgraph.types import Command, interrupt
 
-from tests.langgraph.graphs import line, newest_only, statuses
+from ocp_integrations.langgraph import OCPCallbackHandler
+from tests.langgraph.graphs import asks_async, gpt, line, newest_only, statuses
 from tests.support.runs import attempt, ext, story
 from tests.support.script import MARKER
 
@@ -129,3 +132,29 @@ async def test_nothing_blocks_the_event_loop(setup, runs):
         with pytest.raises(ZeroDivisionError):
             await graph.ainvoke(Command(resume=0), config)
     assert statuses(runs.one()) == [("ask.a1", "failed")]
+
+
+@tool
+async def look_up(text: str) -> str:
+    """Finds nothing."""
+    return text
+
+
+@pytest.mark.parametrize("kind", ["model", "stream", "chain", "tool", "graph in a chain"])
+async def test_nor_does_a_call_that_is_no_graph(provider, runs, kind):
+    model, config = gpt(), {"callbacks": [OCPCallbackHandler()]}
+    graph = line(a=asks_async(model)).compile()
+    await model.ainvoke(MARKER, config)  # the client reads files at its first request
+    with blockbuster_ctx():
+        match kind:
+            case "model":
+                await model.ainvoke(MARKER, config)
+            case "stream":
+                assert [chunk async for chunk in model.astream(MARKER, config)]
+            case "chain":
+                await (RunnableLambda(str) | model).ainvoke(MARKER, config)
+            case "tool":
+                await look_up.ainvoke(MARKER, config)
+            case _:
+                await (RunnableLambda(lambda text: {"log": [text]}) | graph).ainvoke(MARKER, config)
+    assert [ext(each["run"], "ending") for each in runs.all()] == ["finished", "finished"]
