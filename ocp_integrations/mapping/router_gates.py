@@ -69,10 +69,20 @@ class _Shape:
             router_judges and not node_judges and not words.router_only_reads_verdict(router.name)
         )
 
+        says_yes = any(words.accepts(label) for label, _ in router.routes)
+        in_tool_loop = any(words.runs_tools(target) for _, target in router.routes)
+        judge = piece if node_judges else router.name if router_is_judge else None
+
+        def redoes_work(label: str, target: str | None) -> bool:
+            """A judging name is not enough: debates, quizzes, searches and batches have one too."""
+            if words.redoes_nothing(target):
+                return False
+            if says_yes or words.tries_again(label):
+                return True
+            return judge is not None and not in_tool_loop and words.makes_work(target, judge)
+
         def refuses(label: str, target: str | None) -> bool:
-            judged = words.refuses(label) or (
-                (node_judges or router_judges) and not words.redoes_nothing(target)
-            )
+            judged = words.refuses(label) or ((node_judges or router_judges) and redoes_work(label, target))
             if not judged or words.accepts(label) or words.iterates(piece, router.name, label):
                 return False
             if target == piece:  # only a router that judges has work of that node to send back

@@ -1,5 +1,7 @@
 """What each gate decided, and which attempts that judges."""
 
+from itertools import takewhile
+
 from ocp_integrations.document.text import fit
 from ocp_integrations.document.vocabulary import FEEDBACK, Json, Tier
 from ocp_integrations.mapping.causes import Causes, repair_after
@@ -87,7 +89,8 @@ class Verdicts:
         if not awaiting and gate not in call.refusing:
             # A fix step has not run yet in the first round: the work came from before the loop.
             feeding = [call.latest[name] for name in call.plan.feeding(gate.piece) if name in call.latest]
-            return [each for each in call.attempts if any(_same_turn(each, latest) for latest in feeding)]
+            since = _since_last_verdict(call, gate)
+            return [each for each in since if any(_same_turn(each, latest) for latest in feeding)]
         if not repairs:
             return awaiting
         redone = set().union(*(gate.bodies[target] for target in repairs))
@@ -100,6 +103,17 @@ class Verdicts:
         if feedback:
             signal["ext"] = {FEEDBACK: feedback}
         self.signals.append((at, signal))
+
+
+def _since_last_verdict(call: Call, gate: RouterGate) -> list[Attempt]:
+    """What came before it was judged then. Copies of the judge in one fan-out see the same work."""
+    judge = call.latest.get(gate.piece)
+
+    def is_later(attempt: Attempt) -> bool:
+        has_judged = attempt.gate is gate and attempt.verdict_tier is not None
+        return not has_judged or (judge is not None and _same_turn(attempt, judge))
+
+    return list(takewhile(is_later, reversed(call.attempts)))[::-1]
 
 
 def _same_turn(attempt: Attempt, latest: Attempt) -> bool:

@@ -31,6 +31,15 @@ _REPAIR = _set(
 _ITERATION = _set("more next remaining enough sufficient research status ready tool tools pending progress")
 _REDOING_NOTHING = _set("supervisor orchestrator coordinator dispatcher wait sleep poll")
 _ASKED = _set("question user human")
+_MAKING = _set(
+    "agent answer assistant author build builder code coder compose create design designer develop developer "
+    "draft drafter drafting engineer gen generate generation generator implement llm maker model produce "
+    "programmer respond solve solver summarise summarize summarizer translate translator worker write writer "
+    "writing"
+)
+_INQUIRIES = _set("question questions query queries")
+_TESTS = _set("test tests")
+_TOOLS = _set("tool tools")
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
@@ -45,7 +54,7 @@ def _has(words: frozenset[str], name: str | None) -> bool:
 
 def node_judges(node: str, routes: Iterable[Route]) -> bool:
     if _has(_JUDGING, node):
-        return True
+        return not (_has(_TESTS, node) and _words(node)[0] in ("create", "generate", "write"))
     if not _has(_CHECKING, node):
         return False
     is_bare = (_CHECKING | {"node", "step"}).issuperset(_words(node))
@@ -57,8 +66,8 @@ def node_judges(node: str, routes: Iterable[Route]) -> bool:
 
 
 def router_judges(router: str | None) -> bool:
-    """Routers of every kind are called check_something, so that word does not count."""
-    return _has(_JUDGING, router)
+    """Any router may be called check_something, and `should_review` asks whether to go to a judge."""
+    return _has(_JUDGING, router) and _words(router)[0] not in ("should", "needs")
 
 
 def router_only_reads_verdict(router: str | None) -> bool:
@@ -68,6 +77,19 @@ def router_only_reads_verdict(router: str | None) -> bool:
 
 def repairs(node: str | None) -> bool:
     return _has(_REPAIR, node)
+
+
+def makes_work(node: str | None, judge: str) -> bool:
+    """Whether going back to a node means making the same work again, and not fetching the next."""
+    own, judges = set(_words(node)), set(_words(judge))
+    if repairs(node) or (own and own <= judges):  # `plan` and `plan_review`
+        return True
+    # A new question opens the next turn of a quiz or a search, unless it is what the judge looks at.
+    return _has(_MAKING, node) and (_has(_INQUIRIES, judge) or not _has(_INQUIRIES, node))
+
+
+def runs_tools(node: str | None) -> bool:
+    return _has(_TOOLS, node)
 
 
 def redoes_nothing(node: str | None) -> bool:
