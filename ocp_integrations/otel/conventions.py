@@ -24,8 +24,10 @@ FAILED_TRY = "pydantic_ai.model_request.attempt"
 Role = Literal["agent", "workflow", "model", "tool", "other"]
 
 _MODEL_OPERATIONS = ("chat", "generate_content", "text_completion", "embeddings", "realtime_inference")
+# Pydantic AI's own. Images and audio are billed in units, or at rates, that these spans do not tell.
+_UNMETERED_OPERATIONS = ("image_generation", "transcription")
 _ROLES: dict[str, Role] = {"invoke_agent": "agent", EXECUTE_TOOL: "tool"}
-_ROLES.update(dict.fromkeys(_MODEL_OPERATIONS, "model"))
+_ROLES.update(dict.fromkeys(_MODEL_OPERATIONS + _UNMETERED_OPERATIONS, "model"))
 _TYPE_NAME = re.compile(r"(?:[\w<>]+\.)*([A-Za-z0-9]\w{0,99})", re.ASCII)
 _TOOL_NAME = re.compile(r"[\w.:/-]{1,128}")
 _CANCELLATIONS = ("CancelledError", "GeneratorExit", "KeyboardInterrupt")
@@ -47,6 +49,10 @@ def role_of(attributes: Attributes) -> Role | None:
     if not isinstance(operation, str):
         return None
     return _ROLES.get(operation) or ("workflow" if operation.startswith(INVOKE) else "other")
+
+
+def is_metered(attributes: Attributes) -> bool:
+    return attributes.get(OPERATION) not in _UNMETERED_OPERATIONS
 
 
 def invoked_name(attributes: Attributes) -> str:

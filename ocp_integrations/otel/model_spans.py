@@ -23,6 +23,8 @@ class ModelSpan:
 
     def end(self, stop: Stop, attributes: Attributes, raised: BaseException | None) -> Reply:
         reply = usage.reply_of(attributes)
+        if not conventions.is_metered(attributes):
+            reply = reply._replace(tokens=None)
         if reply.tokens is None and stop.ending == "failed":
             if conventions.has_error_status(attributes):
                 reply = reply._replace(kind="refused")

@@ -1,7 +1,7 @@
 import asyncio
 
 import pytest
-from pydantic_ai import ModelRetry
+from pydantic_ai import BinaryContent, ModelRetry
 from pydantic_ai.exceptions import ModelHTTPError
 from pydantic_ai.models.fallback import FallbackModel
 
@@ -189,6 +189,27 @@ def test_embeddings_in_a_tool_are_counted(provider, runs, either_way):
     agent.run_sync(PROMPT)
 
     assert spend(runs.one()) == {"lead.a1": (3, 0)}
+
+
+def test_images_and_transcripts_are_unmetered_not_free(provider, runs, processor):
+    from pydantic_ai.images import ImageGenerator
+    from pydantic_ai.images.test import TestImageGenerationModel
+    from pydantic_ai.transcription import Transcriber
+    from pydantic_ai.transcription.test import TestTranscriptionModel
+
+    agent = pydantic_agent("lead")
+
+    @agent.tool_plain
+    async def illustrate() -> str:
+        await ImageGenerator(TestImageGenerationModel(), instrument=True).generate(PROMPT)
+        audio = BinaryContent(MARKER.encode(), media_type="audio/wav")
+        await Transcriber(TestTranscriptionModel(), instrument=True).transcribe(audio)
+        return MARKER
+
+    provider.script(call_tool("illustrate"))
+    agent.run_sync(PROMPT)
+
+    assert spend(runs.one()) == {"lead.a1": (2, 2)}
 
 
 async def test_concurrent_agents_are_separate_runs_of_one_configuration(provider, runs, either_way):
