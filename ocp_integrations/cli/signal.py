@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ocp_integrations.cli.common import fail
+
 if TYPE_CHECKING:
     from ocp_integrations.recording.signals import Signals
 
@@ -40,8 +42,7 @@ def signal(
         stored = open_named_run(run, output=output)
         _add_all(stored, pairs, events, tier)
     except (UnknownRunError, ValueError, OSError, ImportError) as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise typer.Exit(2) from None
+        fail(f"Error: {error}")
     typer.echo(f"Added {len(pairs) + len(events)} to run {stored.id!r}.")
 
 

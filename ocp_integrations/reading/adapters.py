@@ -15,7 +15,7 @@ _PI_STREAMS = ("input", "cache_read", "cache_write", "output")
 
 
 def adopt_split(attempt: Attempt) -> None:
-    """Moves the split to where OCP has it. OMP would else put a whole session down to its last model."""
+    """Moves the split to where OCP has it. Without it, OMP's session is all its last model's."""
     cost = attempt.cost
     if cost is None or attempt.ext is None or (spends := _spends(attempt, attempt.ext)) is None:
         return

@@ -73,23 +73,21 @@ class Corpus:
     def _survey(self, summarize: Summarize[T], stages: Iterable[Stage]) -> tuple[Copies, deque[T]]:
         summaries: deque[T] = deque()
         marks = []
-        self.skipped = list(self._sources.skipped)
+        unreadable = []
         readings = mapped(partial(_read_chunk, summarize, stages), self._sources.chunks, self._workers)
         for summary, chunk_marks, skipped in self._with_progress(readings):
             summaries.append(summary)
             marks.append(chunk_marks)
-            self.skipped += skipped
+            unreadable += skipped
         self.files_read = sum(len(each.of_ids) for each in marks)
-        copies = Copies(
-            chain.from_iterable(mapped(_heads, self._sources.chunked(self._doubtful(marks)), self._workers))
-        )
-        self.skipped += copies.clashes
+        second_look = self._sources.chunked(self._doubtful(marks, {each.path for each in unreadable}))
+        copies = Copies(chain.from_iterable(mapped(_heads, second_look, self._workers)))
+        self.skipped = [*self._sources.skipped, *unreadable, *copies.clashes]
         self.repeated = copies.repeated
         return copies, summaries
 
-    def _doubtful(self, marks: list[Marks]) -> Iterator[str]:
+    def _doubtful(self, marks: list[Marks], unreadable: set[str]) -> Iterator[str]:
         wanted = doubtful(marks)
-        unreadable = {each.path for each in self.skipped[len(self._sources.skipped) :]}
         for chunk, each in zip(self._sources.chunks, marks, strict=True):
             if not wanted.isdisjoint(each.of_ids):
                 files = zip(_without(chunk, unreadable), each.of_ids, strict=True)

@@ -150,17 +150,27 @@ def rows_of(table: Table, runs: Iterable[RunRecord]) -> Iterator[list[Any]]:
 def write_csv(table: Table, rows: Iterable[list[Any]], file: IO[bytes]) -> None:
     writer = csv.writer(codecs.getwriter("utf-8")(file))
     writer.writerow(table.columns)
-    writer.writerows(map(_csv_cell, row) for row in rows)
+    formats = [
+        (at, _CSV_FORMATS[kind]) for at, kind in enumerate(table.columns.values()) if kind in _CSV_FORMATS
+    ]
+    for row in rows:
+        for at, as_text in formats:
+            if row[at] is not None:
+                row[at] = as_text(row[at])
+        writer.writerow(row)
 
 
-def _csv_cell(value: object) -> object:
-    if isinstance(value, str):
-        text = printable(value)
-        # A spreadsheet would run this as a formula; a leading apostrophe keeps it text.
-        return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    return value.isoformat(timespec="microseconds") if isinstance(value, datetime) else value
+def _csv_text(value: str) -> str:
+    text = printable(value)
+    # A spreadsheet would run this as a formula; a leading apostrophe keeps it text.
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+
+
+_CSV_FORMATS: dict[type, Callable[[Any], str]] = {
+    str: _csv_text,
+    bool: lambda value: "true" if value else "false",
+    datetime: lambda time: time.isoformat(timespec="microseconds"),
+}
 
 
 def write_parquet(table: Table, rows: Iterator[list[Any]], file: IO[bytes]) -> None:
