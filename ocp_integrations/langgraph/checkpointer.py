@@ -21,7 +21,7 @@ from ocp_integrations._trouble import warn_once
 from ocp_integrations.langgraph import hooks, internals, origin
 from ocp_integrations.langgraph.graph_call import is_top_level
 from ocp_integrations.langgraph.origin import RUN_ID_KEY, Origin
-from ocp_integrations.langgraph.scopes import scope_around, scopes
+from ocp_integrations.langgraph.scopes import key_of, scope_around, scopes
 from ocp_integrations.recording.guard import guarded
 from ocp_integrations.recording.options import Options
 from ocp_integrations.recording.recorder import RunRecorder
@@ -115,7 +115,7 @@ class OCPCheckpointer(BaseCheckpointSaver[Any]):
     @guarded
     def _unrecorded_run(self) -> "_Joining | None":
         loop = internals.entering_loop()
-        if loop is None or loop.run_id.int in scopes or hooks.is_aliased(loop.run_id, loop.handlers):
+        if loop is None or key_of(loop.run_id) in scopes or hooks.is_aliased(loop.run_id, loop.handlers):
             return None
         return _Joining(loop, self.ocp_recorder) if self.ocp_recorder.enabled else None
 
@@ -148,7 +148,7 @@ class _Joining:
             self._loop.attach(hooks.Aliased(self._recorder, run_id, key))
         else:
             self._loop.attach(hooks.Hooks(self._recorder))
-        hooks.start_graph(key.int, self._outer, [self._recorder], self._invocation, config, began)
+        hooks.start_graph(key_of(key), self._outer, [self._recorder], self._invocation, config, began)
 
 
 @cache

@@ -14,7 +14,7 @@ from ocp_integrations.langgraph.graph_call import GraphCall, is_top_level, needs
 from ocp_integrations.langgraph.internals import Invocation
 from ocp_integrations.langgraph.leaves import ModelCall, ToolCall
 from ocp_integrations.langgraph.origin import Origin
-from ocp_integrations.langgraph.scopes import Scope, Tree, ambient_scope, scope_around, scopes
+from ocp_integrations.langgraph.scopes import Scope, Tree, ambient_scope, key_of, scope_around, scopes
 from ocp_integrations.langgraph.shape import Shape, shape_of, undeclared
 from ocp_integrations.recording import context
 from ocp_integrations.recording.context import Place
@@ -52,17 +52,18 @@ class Hooks(BaseCallbackHandler):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        key = run_id.int
+        key = key_of(run_id)
         if key in scopes:
             return
         name, tags, metadata = name or _UNNAMED, tags or [], metadata or {}
-        parent = scopes.get(parent_run_id.int) if parent_run_id else None
-        if type(parent) is GraphCall and parent_run_id and parent.key == parent_run_id.int:
+        parent_key = key_of(parent_run_id) if parent_run_id else 0
+        parent = scopes.get(parent_key)
+        if type(parent) is GraphCall and parent.key == parent_key:
             parent.task_started(key, name, metadata)
         elif invocation := internals.starting_graph():
             self._graph_started(run_id, parent or ambient_scope(), invocation)
-        elif parent and parent_run_id and any(tag.startswith("graph:step:") for tag in tags):
-            self._unfound_graph(parent_run_id.int, parent, metadata).task_started(key, name, metadata)
+        elif parent and any(tag.startswith("graph:step:") for tag in tags):
+            self._unfound_graph(parent_key, parent, metadata).task_started(key, name, metadata)
         elif outer := parent or ambient_scope():
             outer.chain_started(key, name, tags, metadata)
         else:
@@ -70,13 +71,13 @@ class Hooks(BaseCallbackHandler):
 
     @guarded
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
-        scope = scopes.get(key := run_id.int)
+        scope = scopes.get(key := key_of(run_id))
         if scope is not None and scope.key == key:
             scope.end(outputs, None)
 
     @guarded
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
-        scope = scopes.get(key := run_id.int)
+        scope = scopes.get(key := key_of(run_id))
         if scope is not None and scope.key == key:
             scope.end(None, error)
 
@@ -93,7 +94,7 @@ class Hooks(BaseCallbackHandler):
         **kwargs: Any,
     ) -> None:
         if outer := self._outer(run_id, parent_run_id, "model"):
-            ModelCall(run_id.int, outer, messages, metadata, invocation_params)
+            ModelCall(key_of(run_id), outer, messages, metadata, invocation_params)
 
     @guarded
     def on_tool_start(
@@ -107,7 +108,7 @@ class Hooks(BaseCallbackHandler):
     ) -> None:
         name = serialized["name"]
         if outer := self._outer(run_id, parent_run_id, name):
-            ToolCall(run_id.int, outer, name)
+            ToolCall(key_of(run_id), outer, name)
 
     @guarded
     def on_retriever_start(
@@ -115,7 +116,7 @@ class Hooks(BaseCallbackHandler):
     ) -> None:
         if outer := self._outer(run_id, parent_run_id, "retriever"):
             outer.workplace()
-            outer.tree.add(run_id.int, outer)
+            outer.tree.add(key_of(run_id), outer)
 
     # These differ only in the name of an argument that LangChain passes by position.
     on_llm_start = on_chat_model_start  # type: ignore[assignment]
@@ -124,7 +125,7 @@ class Hooks(BaseCallbackHandler):
 
     def _outer(self, run_id: UUID, parent_run_id: UUID | None, name: str) -> Scope | None:
         """None when another handler has told of this run, or nothing records it."""
-        if run_id.int in scopes:
+        if key_of(run_id) in scopes:
             return None
         return scope_around(parent_run_id) or self._top_level(run_id, name)
 
@@ -132,7 +133,7 @@ class Hooks(BaseCallbackHandler):
         recorder = self.ocp_recorder
         if recorder is None or not recorder.enabled:
             return None
-        return Chain(run_id.int, name, Tree(recorder, [recorder]), str(run_id))
+        return Chain(key_of(run_id), name, Tree(recorder, [recorder]), str(run_id))
 
     def _graph_started(self, run_id: UUID, outer: Scope | None, invocation: Invocation) -> None:
         saver, config, handlers = invocation.saver, invocation.config, invocation.callbacks.handlers
@@ -143,7 +144,7 @@ class Hooks(BaseCallbackHandler):
             return
         if config.get("run_id") == run_id and invocation.has_own_callbacks:
             run_id = _alias(run_id, invocation.callbacks)
-        start = partial(start_graph, run_id.int, outer, recorders, invocation, config)
+        start = partial(start_graph, key_of(run_id), outer, recorders, invocation, config)
 
         async def start_when_found() -> None:
             start(await aresume(saver, config, None))

@@ -15,9 +15,17 @@ from ocp_integrations.recording.steps import ending_of
 
 _MOST_LINGERING = 64
 
-# By the integer of LangChain's run id, which hashes faster than the id does.
+# By `key_of` LangChain's run id.
 scopes: dict[int, "Scope"] = {}
 _lingering: deque[list[int]] = deque()
+
+
+def key_of(run_id: UUID) -> int:
+    """An integer hashes faster than the id does."""
+    try:
+        return run_id.int
+    except AttributeError:  # LangChain lets a caller's `run_id` through as a string
+        return hash(run_id)
 
 
 class Tree:
@@ -70,14 +78,14 @@ class Scope:
 
 def scope_around(parent_run_id: UUID | None) -> Scope | None:
     """A run with callbacks of its own has no parent, and one inside `@traceable` has a stranger."""
-    return (scopes.get(parent_run_id.int) if parent_run_id else None) or ambient_scope()
+    return (scopes.get(key_of(parent_run_id)) if parent_run_id else None) or ambient_scope()
 
 
 def ambient_scope() -> Scope | None:
     config = var_child_runnable_config.get()
     callbacks = config.get("callbacks") if config else None
     if isinstance(callbacks, BaseCallbackManager) and callbacks.parent_run_id:
-        return scopes.get(callbacks.parent_run_id.int)
+        return scopes.get(key_of(callbacks.parent_run_id))
     return None
 
 

@@ -9,6 +9,7 @@ from uuid import uuid4
 
 import pytest
 from langchain_core.callbacks import CallbackManager
+from langchain_core.runnables import RunnableLambda
 from langchain_core.runnables.config import ContextThreadPoolExecutor
 from langgraph.types import interrupt
 
@@ -199,6 +200,13 @@ async def test_the_caller_can_name_the_run_or_read_its_id_afterwards(setup, runs
 
     read = graph.get_state(config).metadata["ocp_run_id"]
     assert {each["run"]["id"] for each in runs.all()} == {read, *map(str, named)}
+
+
+def test_a_run_id_can_be_a_string(setup, provider, runs):
+    setup.compile(line(a=asks(gpt()))).invoke({"log": []}, setup.config(run_id="order-7"))
+    config = {"callbacks": [OCPCallbackHandler()], "run_id": "order-8"}
+    (RunnableLambda(str) | gpt()).invoke(PROMPT, config)
+    assert {each["run"]["id"]: len(paying(each)) for each in runs.all()} == {"order-7": 1, "order-8": 1}
 
 
 def test_a_run_id_used_twice_overwrites_nothing(setup, provider, runs):
