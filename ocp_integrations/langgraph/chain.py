@@ -11,6 +11,7 @@ from ocp_integrations.recording import context
 from ocp_integrations.recording.context import Place
 from ocp_integrations.recording.guard import guarded
 from ocp_integrations.recording.steps import Step
+from ocp_integrations.recording.threads import run_blocking
 
 
 class Chain(Scope):
@@ -53,7 +54,7 @@ class Chain(Scope):
             try:
                 self.end(None, asyncio.CancelledError())
             finally:
-                off_loop.release_soon(self.run)
+                run_blocking(self.run.release)
 
     def end(self, outputs: Any, error: BaseException | None) -> None:
         if self._ended:

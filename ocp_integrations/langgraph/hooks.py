@@ -20,6 +20,7 @@ from ocp_integrations.recording import context
 from ocp_integrations.recording.context import Place
 from ocp_integrations.recording.guard import guarded
 from ocp_integrations.recording.recorder import RunRecorder
+from ocp_integrations.recording.threads import run_blocking
 
 _UNNAMED = "RunnableCallable"  # what a lambda is called in sync runs; async runs give it no name
 
@@ -224,7 +225,7 @@ def resume(saver: Any, config: Any, saved: Any) -> Origin:
 
 async def aresume(saver: Any, config: Any, saved: Any) -> Origin:
     if needs_settling(thread_id := config["configurable"].get("thread_id")):
-        await off_loop.in_thread(partial(settle, thread_id))
+        await run_blocking(partial(settle, thread_id))
     return await origin.afind(saver, config, saved)
 
 

@@ -10,11 +10,11 @@ from ocp_integrations.cost.errors import reply_of_error
 from ocp_integrations.cost.langchain import asked_tier, reply_of, requested
 from ocp_integrations.cost.tokens import REPLAYED, Reply
 from ocp_integrations.document.vocabulary import Json
-from ocp_integrations.langgraph.off_loop import release_soon
 from ocp_integrations.langgraph.scopes import Scope
 from ocp_integrations.recording import context
 from ocp_integrations.recording.context import Place
 from ocp_integrations.recording.steps import Request, Step
+from ocp_integrations.recording.threads import run_blocking
 
 
 def innermost(place: Place) -> Place:
@@ -47,7 +47,7 @@ class _Leaf(Scope):
             self._report(outputs, error)
         finally:
             if is_late:
-                release_soon(run)
+                run_blocking(run.release)  # no caller is left to wait for the write
             if self._outer.key == self.key:
                 self._outer.end(outputs, error)
 

@@ -1,8 +1,7 @@
-"""Keeps reads and writes off the event loop, which LangGraph's server insists on."""
+"""Waiting, from an inline hook, for an async saver's reads and for writes that may not block the loop."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextvars import copy_context
 from functools import partial
 from typing import Any
 from uuid import UUID
@@ -10,7 +9,7 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler
 
 from ocp_integrations.langgraph import internals
-from ocp_integrations.recording.live import LiveRun
+from ocp_integrations.recording.threads import blocking_is_forbidden, run_blocking
 
 Work = Callable[[], Awaitable[object]]
 
@@ -43,20 +42,9 @@ def is_deferred(run_id: UUID, handlers: list[BaseCallbackHandler]) -> bool:
 
 
 def write(store: Callable[[], object]) -> None:
-    """Call `store` before the event that is being reported is over: in a thread, if the call is async."""
-    if not defer(partial(in_thread, store)):
+    """Call `store` before the event that is being reported is over: in a thread, where it has to be."""
+    if not (blocking_is_forbidden() and defer(partial(run_blocking, store))):
         store()
-
-
-def in_thread(work: Callable[[], object]) -> Awaitable[object]:
-    """`work` is done even if the waiting task is canceled, or the loop takes no more."""
-    loop = asyncio.get_running_loop()
-    try:
-        return asyncio.shield(loop.run_in_executor(None, copy_context().run, work))
-    except RuntimeError:
-        done = loop.create_future()
-        done.set_result(work())
-        return done
 
 
 def current_task() -> "asyncio.Task[Any] | None":
@@ -64,11 +52,3 @@ def current_task() -> "asyncio.Task[Any] | None":
         return asyncio.current_task()
     except RuntimeError:
         return None
-
-
-def release_soon(run: LiveRun) -> None:
-    """For a fact that comes after the run's end, when no caller is left to wait for the write."""
-    try:
-        in_thread(run.release)
-    except RuntimeError:  # no loop runs in this thread
-        run.release()

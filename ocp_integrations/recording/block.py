@@ -18,6 +18,7 @@ from ocp_integrations.recording.options import (
 )
 from ocp_integrations.recording.run import NO_RUN, Run, run_of
 from ocp_integrations.recording.steps import ending_of
+from ocp_integrations.recording.threads import run_blocking
 
 
 class Block:
@@ -42,7 +43,15 @@ class Block:
     async def __aexit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        self._close(error)
+        live = self._entered[0] if self._entered else None
+        if live is None or isinstance(error, GeneratorExit):  # a coroutine that is being closed cannot wait
+            self._close(error)
+            return
+        live.hold()
+        try:
+            self._close(error)
+        finally:
+            await run_blocking(live.release)
 
     @guarded
     def _open(self) -> Run:

@@ -83,7 +83,11 @@ class _Merge:
             return None
         if all(len(facts) >= stored.held[segment] for segment, facts in self._others(log).items()):
             return self._rewrite(log, stored.late_signals())
-        return self._add_signals(stored, data) if self.accounted else None
+        if self.accounted:
+            return self._add_signals(stored, data)
+        if all(map(_is_idle, part.facts)):  # such as `invoke(None)` on a thread that has finished
+            self.saved = Saved(self._run_id, self._run_id, data, {}, changed=False)
+        return None
 
     def _rewrite(self, log: logs.Log, late_signals: list[Json]) -> bytes:
         part = self._part
@@ -133,6 +137,13 @@ class _Stored:
 
     def late_signals(self) -> list[Json]:
         return [signal for signal in self.run.get("signals", ()) if v.LATE in signal.get("ext", ())]
+
+
+def _is_idle(fact: f.Fact) -> bool:
+    """Whether a resume that finds nothing left to do tells this too."""
+    if isinstance(fact, f.CallEnded | f.RunEnded):
+        return fact.ending == "finished"
+    return isinstance(fact, f.CallStarted | f.Described | f.Directed)
 
 
 def _remainder(part: Part, home: str, accounted: int) -> Part:

@@ -28,7 +28,7 @@ def save(draft: Draft) -> bytes | None:
             part = part._replace(tried=True)
         else:
             draft.settle(saved)
-            return saved.data
+            return saved.data if saved.changed else None
     file = _seal(draft, part)
     # Without the facts from before its pause, a resumed run has no document yet.
     data = _copy_in_spool(part, file) if file and is_url(output) and not part.resumed else None

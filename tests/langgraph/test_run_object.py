@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from blockbuster import blockbuster_ctx
 from langchain_core.tools import tool
 
 import ocp_integrations as ocp
@@ -148,3 +149,20 @@ async def test_a_background_call_that_starts_after_the_end_is_a_new_run(setup, p
     go.set()
     await started[0]
     assert [paying(each) for each in runs.all()] == [[], ["model.a1"]]
+
+
+async def test_an_async_block_does_not_block_the_event_loop(setup, runs):
+    graph = setup.compile(line(a=plain))
+    with blockbuster_ctx():
+        async with ocp.run(task="T-1"):
+            await graph.ainvoke({"log": []}, setup.config())
+    assert runs.one()["run"]["task"]["id"] == "T-1"
+
+
+def test_going_on_with_a_finished_thread_is_no_run(setup, runs):
+    written = []
+    graph, config = setup.compile(line(a=plain), on_document=written.append), setup.config()
+    graph.invoke({"log": []}, config)
+    finished = runs.one()
+    graph.invoke(None, config)
+    assert (runs.all(), len(written)) == ([finished], 1)

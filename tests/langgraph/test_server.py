@@ -1,11 +1,14 @@
 """LangGraph's server refuses custom checkpointers, and raises at any blocking call on its event loop."""
 
+import asyncio
 import json
 import os
 import socket
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import httpx
@@ -15,6 +18,7 @@ from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.types import Command, interrupt
 
+import ocp_integrations as ocp
 from ocp_integrations.langgraph import OCPCallbackHandler
 from tests.langgraph.graphs import asks_async, gpt, line, newest_only, statuses
 from tests.support.runs import attempt, ext, story
@@ -158,3 +162,20 @@ async def test_nor_does_a_call_that_is_no_graph(provider, runs, kind):
             case _:
                 await (RunnableLambda(lambda text: {"log": [text]}) | graph).ainvoke(MARKER, config)
     assert [ext(each["run"], "ending") for each in runs.all()] == ["finished", "finished"]
+
+
+async def test_elsewhere_a_write_waits_for_none_of_the_hosts_threads(setup, runs):
+    async def node(state):
+        return None
+
+    loop, release = asyncio.get_running_loop(), threading.Event()
+    loop.set_default_executor(ThreadPoolExecutor(1))
+    busy = loop.run_in_executor(None, release.wait, 60)
+    graph = setup.compile(line(a=node))
+    try:
+        await graph.ainvoke({"log": []}, setup.config())
+        async with ocp.run():
+            await graph.ainvoke({"log": []}, setup.config())
+        assert (len(runs.all()), busy.done()) == (2, False)
+    finally:
+        release.set()
