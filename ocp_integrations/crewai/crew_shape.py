@@ -34,12 +34,12 @@ def workflow_of(name: str, *pieces: Piece, **order: Any) -> Workflow:
 
 
 def shape_of(crew: Crew) -> CrewShape:
-    tasks = crew.tasks
+    tasks = list({id(task): task for task in crew.tasks}.values())  # one listed twice runs twice
     has_run = any(map(_start_time, tasks)) or crew.checkpoint_kickoff_event_id is not None
     wanted = [task.name or f"task-{position}" for position, task in enumerate(tasks, 1)]
     *names, planning = distinct_names([*wanted, "planning"])
     roles = _roles(crew, has_run)
-    pieces = _pieces(crew, names, roles)
+    pieces = _pieces(crew, tasks, names, roles)
     name_of = dict(zip(map(id, tasks), names, strict=True))
     edges = [
         (name_of[id(source)], name)
@@ -118,11 +118,11 @@ def _named_models(name: str) -> tuple[Model, ...]:
         return (Model(name),)
 
 
-def _pieces(crew: Crew, names: list[str], roles: dict[int, str]) -> list[Piece]:
+def _pieces(crew: Crew, tasks: list[Task], names: list[str], roles: dict[int, str]) -> list[Piece]:
     managed = crew.process is Process.hierarchical
     pieces = []
     staffing: dict[int, tuple[tuple[Model, ...], tuple[Workflow, ...]]] = {}  # by the agent's id
-    for task, name in zip(crew.tasks, names, strict=True):
+    for task, name in zip(tasks, names, strict=True):
         agent = crew.manager_agent if managed else task.agent
         if id(agent) not in staffing:
             coworkers = crew.agents if managed or (agent and agent.allow_delegation) else ()

@@ -13,7 +13,7 @@ from crewai.events.types import (
     tool_usage_events,
 )
 
-from ocp_integrations.crewai import agents, crews, flows, internals, requests, scopes, tries
+from ocp_integrations.crewai import agents, crews, flows, internals, requests, scopes, tools, tries
 from ocp_integrations.recording import guard
 
 _TRANSLATORS: dict[type, Callable[[Any, Any], object]] = {
@@ -34,9 +34,9 @@ _TRANSLATORS: dict[type, Callable[[Any, Any], object]] = {
     llm_events.LLMCallStartedEvent: requests.request_started,
     llm_events.LLMCallCompletedEvent: requests.request_completed,
     llm_events.LLMCallFailedEvent: requests.request_failed,
-    tool_usage_events.ToolUsageStartedEvent: requests.tool_started,
-    tool_usage_events.ToolUsageFinishedEvent: requests.tool_ended,
-    tool_usage_events.ToolUsageErrorEvent: requests.tool_ended,
+    tool_usage_events.ToolUsageStartedEvent: tools.tool_started,
+    tool_usage_events.ToolUsageFinishedEvent: tools.tool_ended,
+    tool_usage_events.ToolUsageErrorEvent: tools.tool_ended,
     flow_events.FlowStartedEvent: flows.flow_started,
     flow_events.FlowFinishedEvent: flows.flow_finished,
     flow_events.FlowFailedEvent: flows.flow_failed,

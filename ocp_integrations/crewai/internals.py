@@ -1,9 +1,10 @@
 """Every use of CrewAI's private attributes and of the call stack."""
 
 import sys
+from asyncio import Task
 from collections.abc import Mapping
 from contextvars import ContextVar
-from types import FrameType
+from types import CoroutineType, FrameType
 from typing import Any
 
 from crewai import Crew
@@ -13,6 +14,7 @@ from crewai.flow.flow_definition import FlowDefinition
 
 from ocp_integrations._trouble import warn_once
 
+_ASYNC_KICKOFFS = ("akickoff", "kickoff_async", "resume_async")
 # Read only if CrewAI's own list of sinks is not where we know it.
 _sink_added: ContextVar[bool] = ContextVar("ocp_crewai_sink_added", default=False)
 
@@ -65,6 +67,17 @@ def crew_in(function: str) -> Crew | None:
     frame = _frame_of(function, 40)
     crew = frame and frame.f_locals.get("self", frame.f_locals.get("crew"))
     return crew if isinstance(crew, Crew) else None
+
+
+def awaited_kickoff(task: Task[Any], source: object) -> "CoroutineType[Any, Any, Any] | None":
+    """The coroutine of this crew's, flow's or agent's kickoff, in which this suspended task is waiting."""
+    awaited: object = task.get_coro()
+    while isinstance(awaited, CoroutineType):
+        frame = awaited.cr_frame
+        if frame and frame.f_code.co_name in _ASYNC_KICKOFFS and frame.f_locals.get("self") is source:
+            return awaited
+        awaited = awaited.cr_await
+    return None
 
 
 def is_planning() -> bool:

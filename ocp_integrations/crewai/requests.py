@@ -1,15 +1,11 @@
-"""The events of model requests and tool calls."""
+"""The events of model requests."""
 
 import sys
 from contextvars import ContextVar
 from dataclasses import dataclass
-from time import monotonic_ns
 from typing import Any
 
-from crewai import BaseLLM
 from crewai.events.types.llm_events import LLMCallCompletedEvent, LLMCallFailedEvent, LLMCallStartedEvent
-from crewai.events.types.tool_usage_events import ToolUsageErrorEvent, ToolUsageFinishedEvent
-from crewai.utilities.string_utils import sanitize_tool_name
 
 from ocp_integrations.cost.crewai import completes_twice, reply_of, requested, unannounced_reply
 from ocp_integrations.cost.errors import reply_of_error
@@ -18,7 +14,7 @@ from ocp_integrations.crewai import crews, internals
 from ocp_integrations.crewai.crew_shape import fields_of
 from ocp_integrations.crewai.scopes import Kickoff, here
 from ocp_integrations.recording import context
-from ocp_integrations.recording.steps import Request, Step
+from ocp_integrations.recording.steps import Request
 
 # Requests nest when an LLM object runs a tool that calls a model. Cancelled ones never end.
 _MOST_OPEN = 8
@@ -39,7 +35,6 @@ class _Sent:
 
 
 _sent: ContextVar[tuple[_Sent, ...]] = ContextVar("ocp_crewai_requests", default=())
-_tool_started_ns: ContextVar[int | None] = ContextVar("ocp_crewai_tool", default=None)
 
 
 def request_started(llm: Any, event: LLMCallStartedEvent | LLMCallCompletedEvent) -> _Sent | None:
@@ -88,24 +83,3 @@ def _find(llm: Any, call_id: str) -> _Sent | None:
         if sent.call_id == call_id or (sent.llm_id == id(llm) and not sent.ended):
             return sent
     return None
-
-
-def tool_started(source: Any, event: object) -> None:
-    _tool_started_ns.set(monotonic_ns())
-
-
-def tool_ended(source: Any, event: ToolUsageFinishedEvent | ToolUsageErrorEvent) -> None:
-    started_ns, scope = _tool_started_ns.get(), here()
-    if started_ns is None or scope is None:
-        return
-    _tool_started_ns.set(None)  # an error can be followed by a finish
-    step = next((each.place for each in scope.outwards() if isinstance(each.place, Step)), None)
-    if step is not None and _is_declared(event.tool_name, source):
-        failed = isinstance(event, ToolUsageErrorEvent) or event.failure is not None
-        step.used_tool(event.tool_name, (monotonic_ns() - started_ns) // 1000, failed=failed)
-
-
-def _is_declared(name: str, source: Any) -> bool:
-    """An executor also reports calls to tools that the model made up. An LLM object does not."""
-    tools = getattr(source, "tools", None) or ()
-    return isinstance(source, BaseLLM) or any(sanitize_tool_name(tool.name) == name for tool in tools)

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from crewai.execution import get_execution_uuid
 
+from ocp_integrations.crewai import internals
 from ocp_integrations.document.vocabulary import Ending
 from ocp_integrations.mapping.declared import Workflow
 from ocp_integrations.recording.guard import guarded
@@ -73,6 +74,8 @@ class Scope:
 class Kickoff(Scope):
     """One call of a crew, a flow, an agent or a lone task."""
 
+    coroutine: weakref.ref[Any] | None = None  # of an awaited kickoff, once it has had to wait
+
     def __init__(self, source: object, workflow: Workflow, resumes: str | None = None) -> None:
         parent = here()
         if parent is not None:
@@ -87,14 +90,15 @@ class Kickoff(Scope):
         self._task = _running_task()
         if self._task is not None and (task := self._task()):
             task.add_done_callback(self._task_done)
+            task.get_loop().call_soon(self._watch_coroutine, task)
         while isinstance(parent, Kickoff) and parent.ended:
             parent = parent.parent
         super().__init__(source, parent)
         remember(source, self)
 
     def end(self, ending: Ending | None = None, error: Error = None) -> None:
-        if not self.ended and self._is_home() and self._task is not None and (task := self._task()):
-            task.remove_done_callback(self._task_done)
+        if self._task and self._thread == threading.get_ident() and (task := self._task()):
+            task.remove_done_callback(self._task_done)  # or a long-lived task keeps all its kickoffs
         self.ended = True
         self.call.end(ending, error)
 
@@ -106,6 +110,29 @@ class Kickoff(Scope):
         """A synchronous kickoff runs each agent in an event loop of its own, which Ctrl-C cancels."""
         if self._task is None and (task := asyncio.current_task()):
             task.add_done_callback(self._agent_done)
+
+    def has_returned(self) -> bool:
+        """Whether the calling code awaited this kickoff, and has got past that."""
+        if self.coroutine is None:
+            return False
+        coroutine = self.coroutine()
+        return (coroutine is None or coroutine.cr_frame is None) and self._is_home()
+
+    @guarded
+    def _watch_coroutine(self, task: asyncio.Task[Any]) -> None:
+        """A task can catch its cancellation and go on. The only sign is that it lets go of the coroutine."""
+        if not self.ended and (coroutine := internals.awaited_kickoff(task, self.source())):
+            self.coroutine = weakref.ref(coroutine, self._coroutine_dropped)
+
+    @guarded
+    def _coroutine_dropped(self, coroutine: object) -> None:
+        if self.ended:
+            return
+        if self._is_home():
+            self.cut_short()
+        elif self._task and (task := self._task()) and not task.get_loop().is_closed():
+            # A traceback held on to it, as that of `wait_for` does. This may be any thread, in a collection.
+            task.get_loop().call_soon_threadsafe(self._task_done, task)
 
     @guarded
     def _task_done(self, task: asyncio.Task[Any]) -> None:
@@ -125,11 +152,15 @@ class Kickoff(Scope):
 def here() -> Scope | None:
     """The innermost scope. A kickoff that Ctrl-C or a cancellation left behind ends here."""
     scope = _here.get()
-    while scope is not None and scope.kickoff.execution not in (None, get_execution_uuid()):
-        left, scope = scope.kickoff, scope.kickoff.parent
-        if left._is_home():
+    while scope is not None:
+        kickoff = scope.kickoff
+        in_its_execution = kickoff.execution in (None, get_execution_uuid())
+        if in_its_execution and not (kickoff.coroutine and kickoff.has_returned()):
+            break
+        scope = kickoff.parent
+        if kickoff._is_home():
             _here.set(scope)
-            left.cut_short()
+            kickoff.cut_short()
     return scope
 
 

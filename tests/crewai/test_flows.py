@@ -226,14 +226,19 @@ async def test_a_cancelled_flow(runs):
     assert requests_by_attempt(runs.one()) == {"wait.a1": 1}
 
 
-def test_each_turn_of_a_conversation_is_a_run(runs):
+@pytest.mark.parametrize("awaited", [False, True])
+def test_each_turn_of_a_conversation_is_a_run(runs, awaited):
     class Chat(Flow):
         @start()
         def answer(self):
             return llm().call(MARKER)
 
-    chat = Chat(defer_trace_finalization=True)
-    chat.kickoff()
-    chat.kickoff()
+    async def converse():
+        chat = Chat(defer_trace_finalization=True)
+        for _ in range(2):
+            await (chat.kickoff_async() if awaited else asyncio.to_thread(chat.kickoff))
+        return runs.all()
 
-    assert [(ending(each), ids(each)) for each in runs.all()] == [("finished", ["answer.a1"])] * 2
+    assert [(ending(each), ids(each)) for each in asyncio.run(converse())] == [
+        ("finished", ["answer.a1"])
+    ] * 2

@@ -49,6 +49,20 @@ def test_tools_are_counted_but_not_those_that_the_model_made_up(runs, provider):
     assert [(name, each["calls"], each["errors"]) for name, each in used.items()] == [("look_up", 2, 1)]
 
 
+def test_a_tool_whose_own_model_call_runs_a_tool_is_counted_too(runs, provider):
+    @tool
+    def consult() -> str:
+        """Ask a model that has a function of its own."""
+        declared = {"type": "function", "function": {"name": "add", "parameters": {"type": "object"}}}
+        return llm().call("Add.", tools=[declared], available_functions={"add": lambda: "2"})
+
+    provider.script(call_tool("consult"), call_tool("add"))
+    crew(task("write", agent(tools=[consult]))).kickoff(INPUTS)
+
+    used = ext(attempt(runs.one(), "write.a1"), "tools")
+    assert {name: each["calls"] for name, each in used.items()} == {"consult": 1, "add": 1}
+
+
 class Scripted(BaseLLM):
     """A custom LLM that emits no events and has no native tool calls."""
 

@@ -3,9 +3,11 @@ import signal
 import threading
 
 import pytest
+from crewai.flow import Flow, start
 from crewai.tools import tool
 
 import ocp_integrations as ocp
+from ocp_integrations.crewai import scopes
 from tests.crewai.build import (
     INPUTS,
     IS_OLDEST,
@@ -13,6 +15,7 @@ from tests.crewai.build import (
     crew,
     ending,
     ids,
+    llm,
     requests_by_attempt,
     simple_crew,
     task,
@@ -98,20 +101,82 @@ async def test_a_cancelled_kickoff_leaves_the_spend_so_far(runs, provider):
     await asyncio.get_running_loop().shutdown_default_executor()
 
 
-async def test_a_timeout_in_a_block_is_written_at_the_blocks_end(runs, provider):
+async def time_out(provider, kickoff):
+    """Await `kickoff()` in this task, under a deadline that passes at its first request."""
     answer, loop = threading.Event(), asyncio.get_running_loop()
 
     def expire(asked):
+        provider.answer = lambda asked: Say()
         loop.call_soon_threadsafe(deadline.reschedule, 0)
         return Say(wait_for=answer)
 
     provider.answer = expire
+    with pytest.raises(TimeoutError):
+        async with asyncio.timeout(None) as deadline:
+            await kickoff()
+    return answer
+
+
+class Slow(Flow):
+    @start()
+    def write(self):
+        return llm().call("Write.")
+
+
+@pytest.mark.parametrize("kind", ["crew", "flow", "agent"])
+async def test_a_timeout_that_the_caller_catches_is_written_at_once(runs, provider, kind):
+    kickoffs = {
+        "crew": lambda: simple_crew().akickoff(INPUTS),
+        "flow": lambda: Slow().kickoff_async(),
+        "agent": lambda: agent("write").kickoff_async("Write."),
+    }
+    answer = await time_out(provider, kickoffs[kind])
+    documents = runs.all()
+    answer.set()
+    await asyncio.get_running_loop().shutdown_default_executor()
+
+    assert [(ending(each), story(each)) for each in documents] == [
+        ("canceled", [("write.a1", "initial", 1, "canceled")])
+    ]
+    assert requests_by_attempt(runs.one()) == {"write.a1": 1}
+
+
+async def test_a_timeout_whose_coroutine_is_still_held_is_written_when_that_is_dropped(runs, provider):
+    slow = simple_crew()
+    held = [slow.akickoff(INPUTS)]
+    answer = await time_out(provider, lambda: held[0])
+    await asyncio.to_thread(held.clear)
+    documents = runs.all()
+    answer.set()
+    await asyncio.get_running_loop().shutdown_default_executor()
+
+    assert [ending(each) for each in documents] == ["canceled"]
+    assert not asyncio.current_task().remove_done_callback(scopes.kickoff_of(slow)._task_done)
+
+
+async def test_a_method_goes_on_by_itself_after_its_crew_timed_out(runs, provider):
+    class Careful(Flow):
+        @start()
+        async def draft(self):
+            answer = await time_out(provider, lambda: simple_crew("slow").akickoff(INPUTS))
+            answer.set()
+            llm().call("Make do.")
+            await simple_crew("quick").akickoff(INPUTS)
+
+    await Careful().kickoff_async()
+    await asyncio.get_running_loop().shutdown_default_executor()
+
+    document = runs.one()
+    assert requests_by_attempt(document) == {"draft.a1": 1, "draft/slow.a1": 1, "draft/quick.a1": 1}
+    assert attempt(document, "draft/slow.a1")["status"] == "canceled"
+    assert ending(document) == "finished"
+
+
+async def test_a_timeout_in_a_block_is_written_at_the_blocks_end(runs, provider):
     async with ocp.run():
-        with pytest.raises(TimeoutError):
-            async with asyncio.timeout(None) as deadline:
-                await simple_crew().akickoff(INPUTS)
+        answer = await time_out(provider, lambda: simple_crew().akickoff(INPUTS))
     document = runs.one()
     answer.set()
 
     assert attempt(document, "write.a1")["status"] == "canceled"
-    await loop.shutdown_default_executor()
+    await asyncio.get_running_loop().shutdown_default_executor()

@@ -180,3 +180,11 @@ def test_a_crewbase_project_with_yaml(runs, tmp_path):
     assert ids(runs.one()) == ["research_task.a1", "report_task.a1"]
     assert edges(runs.one(), "dep") == {("research_task", "report_task")}
     assert len(runs.one()["artifacts"]) == 1
+
+
+def test_a_task_that_is_listed_twice_is_one_node_with_two_attempts(runs):
+    polish = task("polish", agent())
+    crew(polish, polish).kickoff(INPUTS)
+
+    assert [node["id"] for node in runs.one()["nodes"]] == ["polish"]
+    assert ids(runs.one()) == ["polish.a1", "polish.a2"]
