@@ -2,7 +2,7 @@ import json
 from contextlib import nullcontext
 
 import pytest
-from agents import RunState, trace
+from agents import RunState, function_tool, trace
 
 import ocp_integrations as ocp
 from tests.openai_agents.kit import (
@@ -22,7 +22,7 @@ from tests.openai_agents.kit import (
     unmetered,
 )
 from tests.support.runs import attempt, ext, story, verdicts
-from tests.support.script import MARKER, Say
+from tests.support.script import MARKER, Say, call_tool
 
 RESUMED = [
     ("triage.a1", "initial", 1, "settled_unverified"),
@@ -226,3 +226,18 @@ async def test_another_process_resumes_a_traces_run_and_a_blocks(provider, runs)
         "TICKET-7",
         [("refunded", "accept", "reported")],
     )
+
+
+async def test_a_pause_that_the_outer_run_leaves_behind_is_canceled(runs, provider, run):
+    @function_tool
+    async def ask_clerk() -> str:
+        await run(agent("clerk", tools=[refund]))
+        return "It waits for approval."
+
+    provider.script(call_tool("ask_clerk"), REFUND)
+    await run(agent("desk", tools=[ask_clerk]))
+
+    document = runs.one()
+    assert ending(document) == "finished"
+    assert statuses(document) == [("desk.a1", "settled_unverified"), ("desk/clerk.a1", "canceled")]
+    assert "blocked" not in [node.get("state") for node in document["nodes"]]
