@@ -118,19 +118,34 @@ def loop():
 
 
 def journal():
-    """How long a fact takes to reach the disk, while 200 runs are open and the process is never idle."""
+    """How long a fact takes to reach the disk while 200 runs are open."""
+    _journal_lag("mostly waiting", lambda: time.sleep(0.002))
+    _journal_lag("computing", lambda: _compute(0.02))
+    # Python hands the GIL over by force only after 5 ms with no release, however brief.
+    _journal_lag("computing between system calls 2 ms apart", lambda: _compute(0.002))
+
+
+def _compute(seconds):
+    until = time.perf_counter() + seconds
+    while time.perf_counter() < until:
+        pass
+
+
+def _journal_lag(host, between_looks):
     workflow, recorder, lags = ocp.Workflow("job", "custom"), ocp.RunRecorder(), []
     folder, others = Path(os.environ["OCP_OUTPUT"]), [recorder.start_call(workflow) for _ in range(200)]
     for number in range(50):
         with recorder.start_call(workflow) as call:
             for each in others:
                 each.start_step("other").end()
-            started, name = time.perf_counter(), f"watched-{number}"
+            started, name = time.perf_counter(), f"{host}-{number}"
             call.start_step(name)
             while not any(name in path.read_text() for path in folder.glob(".ocp/*.journal")):
-                sum(range(200_000))
+                between_looks()
             lags.append((time.perf_counter() - started) * 1e3)
-    print(f"From a run's first fact to the journal: {_spread(lags)}")
+    for each in others:
+        each.end()
+    print(f"From a run's first fact to the journal, {host}: {_spread(lags)}")
 
 
 def _spread(milliseconds):

@@ -27,7 +27,8 @@ BATCH_SECONDS = 0.1
 def serve(framework, recorder, folder, pipe):
     """A workload's name sets it up, and a number runs a batch of that size."""
     go_offline()
-    logging.getLogger("crewai").setLevel(logging.ERROR)  # it warns at each call of a custom model
+    for noisy in ("crewai", "langchain_core"):  # of custom models, and of a peer's missing callbacks
+        logging.getLogger(noisy).setLevel(logging.ERROR)
     workloads = import_module(f"benchmarks.workloads.{framework}").WORKLOADS
     rig = getattr(import_module("benchmarks.recorders"), recorder)(framework, folder)
     pipe.send(list(workloads))
@@ -36,7 +37,10 @@ def serve(framework, recorder, folder, pipe):
             run, order = workloads[order](rig), 1
             before = bytes_in(folder)
             measure(run, rig, 3)
-            assert bytes_in(folder) > before or recorder == "unrecorded", f"{recorder} recorded nothing"
+            if bytes_in(folder) == before and recorder != "unrecorded":
+                assert recorder != "ours", "we recorded nothing"
+                pipe.send(None)
+                continue
             gc.collect()
             gc.freeze()  # a full collection over a framework's imports would land on one batch at random
         pipe.send(measure(run, rig, order))
@@ -80,7 +84,10 @@ def ask(pipe, order):
 
 
 def sample(workload, pipes, rounds):
-    seconds = {recorder: ask(pipe, workload) / 1000 for recorder, pipe in pipes.items()}["unrecorded"]
+    """A peer that does not record this workload is left out."""
+    first = {recorder: ask(pipe, workload) for recorder, pipe in pipes.items()}
+    pipes = {recorder: pipe for recorder, pipe in pipes.items() if first[recorder] is not None}
+    seconds = first["unrecorded"] / 1000
     runs = max(1, round(BATCH_SECONDS / seconds))
     for _ in range(rounds if seconds < BATCH_SECONDS else max(2, rounds // 3)):
         yield {recorder: ask(pipes[recorder], runs) for recorder in random.sample(list(pipes), len(pipes))}
@@ -88,13 +95,15 @@ def sample(workload, pipes, rounds):
 
 def row(workload, samples, peers):
     added = {
-        name: statistics.median(each[name] - each["unrecorded"] for each in samples)
-        for name in ("ours", *peers)
+        name: statistics.median(each[name] - each["unrecorded"] for each in samples) for name in samples[0]
     }
-    cheapest = min(added[name] for name in peers)
-    figures = [statistics.median(each["unrecorded"] for each in samples), *added.values()]
-    ratio = f"{added['ours'] / cheapest:.2f}" if cheapest > 0 else "within noise"
-    return f"| {workload} | {' | '.join(f'{figure:.2f}' for figure in figures)} | {ratio} |"
+    cheapest = min((added[name] for name in peers if name in added), default=0)
+    added["unrecorded"] = statistics.median(each["unrecorded"] for each in samples)
+    figures = [
+        f"{added[name]:.2f}" if name in added else "no record" for name in ("unrecorded", "ours", *peers)
+    ]
+    ratio = f"{added['ours'] / cheapest:.2f}" if cheapest > 0 else "-"
+    return f"| {workload} | {' | '.join(figures)} | {ratio} |"
 
 
 def main():

@@ -77,7 +77,10 @@ def _tokens(attributes: Attributes) -> Tokens | None:
 
 
 def _first(attributes: Attributes, *names: str) -> Any:
-    return next((attributes[name] for name in names if name in attributes), None)
+    for name in names:
+        if name in attributes:
+            return attributes[name]
+    return None
 
 
 def totals(tokens: Tokens) -> tuple[int, int]:
