@@ -41,7 +41,9 @@ def readings(record):
     result = SimpleNamespace(generations=[[SimpleNamespace(message=message)]], llm_output=None)
     yield langchain.reply_of(result, "openai").tokens
     yield crewai.reply_of(record, None).tokens
-    yield openai_agents.reply_of(SimpleNamespace(type="generation", usage=record, output=None)).tokens
+    yield openai_agents.reply_of(
+        SimpleNamespace(type="generation", input=None, model_config=None, usage=record, output=None)
+    ).tokens
     yield openai_agents.reply_of_usage(record).tokens
     for read in (usage.openai_tokens, usage.anthropic_tokens, usage.bedrock_tokens, usage.gemini_tokens):
         yield read(record)
