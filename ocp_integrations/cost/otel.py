@@ -85,7 +85,7 @@ def _first(attributes: Attributes, *names: str) -> Any:
 
 def totals(tokens: Tokens) -> tuple[int, int]:
     """All input and all output: what two reports of one request agree on, whatever else each leaves out."""
-    return tokens.input + tokens.cache_read + tokens.cache_write, tokens.output
+    return tokens.all_input, tokens.output
 
 
 def combined(outer: Reply, inner: Reply) -> Reply:

@@ -9,7 +9,7 @@ from pydantic_core import from_json
 
 from ocp_integrations.cost.responses import read_usage
 from ocp_integrations.document.vocabulary import FEEDBACK, Json, Tier
-from ocp_integrations.mapping.build import build_document, encode, facts_of
+from ocp_integrations.mapping.build import facts_of
 from ocp_integrations.mapping.description import Description
 from ocp_integrations.mapping.facts import ArtifactTouched, CallStarted, Fact, Signalled, StepStarted
 from ocp_integrations.mapping.history import History
@@ -18,6 +18,7 @@ from ocp_integrations.mapping.totals import Totals
 from ocp_integrations.recording import context, saving
 from ocp_integrations.recording.live import LiveRun, Rank
 from ocp_integrations.recording.options import LabelValue, checked_labels
+from ocp_integrations.recording.rendering import render
 from ocp_integrations.recording.signals import Signals, check_against_rule, verdict_signal
 from ocp_integrations.recording.steps import Request
 
@@ -158,7 +159,7 @@ def _document_bytes(live: LiveRun) -> bytes:
     if draft.stored and not live.is_open and (data := saving.stored_document(draft)):
         return data
     saving.load_earlier(draft)
-    return encode(build_document(draft.id, draft.log(), draft.options["prices"]))
+    return render(draft.id, draft.log(), draft.options["prices"])
 
 
 def _acceptance_rule(live: LiveRun) -> Json | None:

@@ -108,10 +108,7 @@ class Step(_Scope):
     def end(self, ending: Ending | None = None, error: BaseException | str | None = None) -> None:
         """`error`, an exception or its type's name, implies the ending. A later `end` corrects this one."""
         run = self.run
-        if error is None:
-            run.tell(f.StepEnded(run.now(), self.key, ending or "finished", None, None))
-        else:
-            run.tell(f.StepEnded(run.now(), self.key, *self._stop(ending, error)))
+        run.tell(f.StepEnded(run.now(), self.key, *self._stop(ending, error)))
         if not run.holds:
             run.save_if_closed()
 
