@@ -5,6 +5,8 @@ A one-hour write costs more than a five-minute one, and the request says which k
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from ocp_integrations.cost.tokens import Reply
 
 # In `Tokens.other`: writes of both lifetimes in unknown shares, which no rate prices rightly.
@@ -23,9 +25,9 @@ def with_lifetimes(reply: Reply, *request_parts: object) -> Reply:
     if "1h" not in asked:
         return reply
     if asked == {"1h"}:
-        return reply._replace(tokens=tokens._replace(cache_write_5m=0, cache_write_1h=tokens.cache_write))
-    return reply._replace(
-        tokens=tokens._replace(other=(*tokens.other, (MIXED_LIFETIMES, tokens.cache_write)))
+        return replace(reply, tokens=replace(tokens, cache_write_5m=0, cache_write_1h=tokens.cache_write))
+    return replace(
+        reply, tokens=replace(tokens, other=(*tokens.other, (MIXED_LIFETIMES, tokens.cache_write)))
     )
 
 

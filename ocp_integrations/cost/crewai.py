@@ -1,8 +1,9 @@
 """What CrewAI's LLM objects ask for and report."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
+from collections.abc import Iterable, Mapping
 from typing import Any
+
+from msgspec.structs import replace
 
 from ocp_integrations.cost.fields import field, word
 from ocp_integrations.cost.responses import read_response
@@ -14,6 +15,7 @@ from ocp_integrations.cost.usage import (
     warn_unmetered,
     with_hidden_reasoning,
 )
+from ocp_integrations.document.vocabulary import Json
 
 _REMEDY = "If it was streamed, give the LLM stream=False: CrewAI drops the counts of some streams."
 _RESPONSE_VARIABLES = (
@@ -21,40 +23,46 @@ _RESPONSE_VARIABLES = (
 ).split()
 
 
-def requested(llm: Any) -> Requested:
-    """From an LLM object, which is also the source of its events, or from a model's name."""
-    if isinstance(llm, str):
-        return Requested(word(llm))
-    get = _getter(llm)
-    provider = "litellm" if get("is_litellm") else word(get("provider"))
-    effort = get("reasoning_effort") or field(get("thinking_config"), "thinking_level")
-    return Requested(word(get("model")), provider, (effort and (word(effort) or "").lower()) or None)
+def fields_of(llm: Any) -> Json:
+    """Of an LLM object or a model's name. A pydantic model is slow to say that it lacks a field."""
+    return {"model": llm} if isinstance(llm, str) else getattr(llm, "__dict__", {})
 
 
-def reply_of(usage: Any, llm: Any, callers: Iterable[Mapping[str, Any]] = ()) -> Reply:
-    """From `LLMCallCompletedEvent.usage` and the event's source.
+def requested(llm: Json) -> Requested:
+    """From the fields of an LLM object, which is also the source of its events."""
+    provider = "litellm" if llm.get("is_litellm") else word(llm.get("provider"))
+    effort = llm.get("reasoning_effort")
+    if not effort and "thinking_config" in llm:
+        effort = field(llm["thinking_config"], "thinking_level")
+    return Requested(word(llm.get("model")), provider, (effort and (word(effort) or "").lower()) or None)
+
+
+def reply_of(usage: Json | None, llm: Json, callers: Iterable[Mapping[str, Any]] = ()) -> Reply:
+    """From `LLMCallCompletedEvent.usage` and the fields of the event's source.
 
     The event leaves out the served model and tier, some cache counts, and at times all usage. The provider's
     response is still in `callers`: the local variables of the LLM's methods on the stack, innermost first.
     """
     if not usage and completes_twice(llm):
         return UNMETERED
-    tokens = _tokens(usage)
-    for original in _originals(callers):
-        if not usage or _same_request(original.tokens, tokens):
-            return original._replace(provider=None)
+    tokens = _tokens(usage) if usage else None
+    for variables in callers:
+        in_event = (field(variables["event"], "response"),) if "event" in variables else ()
+        for response in filter(None, (*map(variables.get, _RESPONSE_VARIABLES), *in_event)):
+            original = None if type(response) is str else read_response(response)
+            if original and original.tokens and (not usage or _same_request(original.tokens, tokens)):
+                return replace(original, provider=None)
     if tokens is None:
         warn_unmetered(_REMEDY)
         return UNMETERED
-    get = _getter(llm)
-    tier = get("service_tier") or field(get("additional_params"), "service_tier")
-    usd = reported_usd(usage, through_litellm=bool(get("is_litellm")))
+    tier = llm.get("service_tier") or field(llm.get("additional_params"), "service_tier")
+    usd = reported_usd(usage, through_litellm=bool(llm.get("is_litellm")))
     return Reply(tokens, None, "billed", word(tier), usd)
 
 
-def completes_twice(llm: Any) -> bool:
+def completes_twice(llm: Json) -> bool:
     """Whether a completion without usage may be followed by one with usage, for the same request."""
-    return bool(field(llm, "is_litellm") and field(llm, "stream"))
+    return bool(llm.get("is_litellm") and llm.get("stream"))
 
 
 def unannounced_reply(callers: Iterable[Mapping[str, Any]]) -> Reply | None:
@@ -65,26 +73,13 @@ def unannounced_reply(callers: Iterable[Mapping[str, Any]]) -> Reply | None:
     return None
 
 
-def _originals(callers: Iterable[Mapping[str, Any]]) -> Iterator[Reply]:
-    for variables in callers:
-        held = (*map(variables.get, _RESPONSE_VARIABLES), field(variables.get("event"), "response"))
-        for response in filter(None, held):
-            if type(response) is not str and (reply := read_response(response)) and reply.tokens:
-                yield reply
-
-
-def _same_request(original: Tokens | None, told: Tokens | None) -> bool:
+def _same_request(original: Tokens, told: Tokens | None) -> bool:
     """The event may leave out input: that of Gemini's hosted tools."""
-    return bool(original and told and original.output == told.output and original.all_input >= told.all_input)
+    return told is not None and original.output == told.output and original.all_input >= told.all_input
 
 
-def _getter(holder: Any) -> Callable[[str], Any]:
-    """For reading many fields of what is nearly always a dict."""
-    return holder.get if type(holder) is dict else partial(field, holder)
-
-
-def _tokens(usage: Any) -> Tokens | None:
-    get = _getter(usage)
+def _tokens(usage: Json) -> Tokens | None:
+    get = usage.get
     if get("inputTokens") is not None:
         return bedrock_tokens(usage)
     if get("prompt_tokens_details") is not None:

@@ -30,12 +30,13 @@ def reply_of(span_data: Any) -> Reply:
     if response is None:
         return Reply(_tokens(span_data.usage))
     usage = response.usage
+    extra = getattr(usage, "__pydantic_extra__", None)
     return Reply(
         _tokens(span_data.usage or usage),
         word(response.model),
         "billed",
         word(response.service_tier),
-        reported_usd(getattr(usage, "__pydantic_extra__", None) or None),
+        reported_usd(extra) if extra else None,
         word(response.id),
     )
 
@@ -43,7 +44,7 @@ def reply_of(span_data: Any) -> Reply:
 def reply_of_usage(usage: Any) -> Reply:
     """From a `Usage` object, or from the flat usage of a turn span."""
     if hasattr(usage, "input_tokens_details"):
-        return Reply(_sdk_tokens(vars(usage)))
+        return Reply(openai_tokens(usage))
     tokens = checked_tokens(
         field(usage, "input_tokens"),
         field(usage, "output_tokens"),
@@ -57,30 +58,22 @@ def reply_of_usage(usage: Any) -> Reply:
 def _tokens(usage: Any) -> Tokens | None:
     if usage is None:  # the call failed or was cancelled, which no setting mends
         return None
-    tokens = _sdk_tokens(usage) if type(usage) is dict else openai_tokens(usage)
+    tokens = (type(usage) is dict and _plain_tokens(usage)) or openai_tokens(usage)
     if tokens is None:
         warn_unmetered(_REMEDY)
     return tokens
 
 
-def _sdk_tokens(usage: dict[str, Any]) -> Tokens | None:
-    """The SDK gives every provider's usage one shape, and nearly always with nothing more to read."""
-    inward, outward = usage.get("input_tokens_details"), usage.get("output_tokens_details")
-    tokens = checked_tokens(
-        usage.get("input_tokens"),
-        usage.get("output_tokens"),
-        input_includes_cache=True,
-        cache_read=field(inward, "cached_tokens"),
-        cache_write=field(inward, "cache_write_tokens"),
-        reasoning=field(outward, "reasoning_tokens"),
-    )
-    if (
-        tokens is None
-        or usage.get("total_tokens") != tokens.all_input + tokens.output
-        or (tokens.cache_write and field(inward, "cache_write_tokens_details"))
-    ):
-        return openai_tokens(usage)
-    return tokens
+def _plain_tokens(usage: dict[str, Any]) -> Tokens | None:
+    """The SDK gives every provider's usage one shape. None when it has more to read than the usual counts."""
+    try:
+        prompt, output, inward = usage["input_tokens"], usage["output_tokens"], usage["input_tokens_details"]
+        if usage["total_tokens"] != prompt + output or inward.get("cache_write_tokens"):
+            return None
+        cached, reasoning = inward["cached_tokens"], usage["output_tokens_details"]["reasoning_tokens"]
+    except (AttributeError, KeyError, TypeError):
+        return None
+    return checked_tokens(prompt, output, input_includes_cache=True, cache_read=cached, reasoning=reasoning)
 
 
 def _served_model(span_data: Any) -> str | None:

@@ -45,15 +45,15 @@ class Prices:
 
     def quote(self, requested: str | None, provider: str | None, reply: Reply, at_us: int) -> Quote:
         """Name the model and price one request. `usd` is None without tokens or without a rate."""
-        tokens, served, _, service_tier, reported_usd, _, replier = reply
+        tokens, served, minute = reply.tokens, reply.model, at_us // _MINUTE_US
         tariff = tariff_for(
-            self._user, requested, served, provider or replier, service_tier, at_us // _MINUTE_US
+            self._user, requested, served, provider or reply.provider, reply.service_tier, minute
         )
         model_id, provider, source, rates, usd_with_breakdowns, _ = tariff
         if tokens is None:
             return Quote(model_id, provider, None, None)
-        if reported_usd is not None:
-            return Quote(model_id, provider, reported_usd, source | {"id": REPORTED_TARIFF})
+        if reply.usd is not None:
+            return Quote(model_id, provider, reply.usd, source | {"id": REPORTED_TARIFF})
         if tokens.other and MIXED_LIFETIMES in dict(tokens.other):
             warn_once("mixed cache lifetimes", _MIXED_LIFETIMES_WARNING)
             return Quote(model_id, provider, None, None)

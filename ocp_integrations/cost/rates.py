@@ -1,11 +1,11 @@
 """One model's rates, and the arithmetic that every request runs."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from ocp_integrations.cost.tokens import Tokens
 
 
-class Rates(NamedTuple):
+class Rates(Struct, frozen=True):
     """Dollars per million tokens. NaN is a rate that nobody gave: it spoils a sum only if it is needed."""
 
     input: float
@@ -20,18 +20,18 @@ class Rates(NamedTuple):
     long_context: "Rates | None" = None
 
     def usd(self, tokens: Tokens) -> float:
-        fresh, output, read, written, reasoning, _, written_1h, _ = tokens
-        if self.long_context is not None and fresh + read + written > self.longest_input:
+        if self.long_context is not None and tokens.all_input > self.longest_input:
             return self.long_context.usd(tokens)
-        total = fresh * self.input + self.per_million_requests
-        if read:
-            total += read * self.cache_read
-        if written_1h:
+        output, written = tokens.output, tokens.cache_write
+        total = tokens.input * self.input + self.per_million_requests
+        if tokens.cache_read:
+            total += tokens.cache_read * self.cache_read
+        if written_1h := tokens.cache_write_1h:
             total += written_1h * self.cache_write_1h
             written -= written_1h
         if written:
             total += written * self.cache_write
-        if reasoning:
+        if reasoning := tokens.reasoning:
             total += reasoning * self.reasoning
             output -= reasoning
         if output:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from ocp_integrations.cost.fields import field, word
 from ocp_integrations.cost.tokens import Reply, Tokens, checked_tokens, is_count
 from ocp_integrations.cost.usage import (
@@ -69,7 +71,7 @@ def _counted(counts: dict[str, int]) -> Tokens:
         raise ValueError(
             "reasoning_tokens are a share of output_tokens, and the 5m and 1h counts of cache_creation_tokens"
         )
-    return tokens._replace(input=given_input)
+    return replace(tokens, input=given_input)
 
 
 def read_response(response: Any) -> Reply | None:
@@ -82,7 +84,7 @@ def read_response(response: Any) -> Reply | None:
     named = Reply(model=word(field(response, "model")), response_id=word(field(response, "id")))
     if field(response, "type") == "message":
         tokens = anthropic_tokens(usage)
-        return named._replace(tokens=tokens, service_tier=anthropic_tier(usage), provider="anthropic")
+        return replace(named, tokens=tokens, service_tier=anthropic_tier(usage), provider="anthropic")
     if kind == "list" and named.model:  # embeddings
         tokens = checked_tokens(field(usage, "prompt_tokens"), 0, input_includes_cache=True)
     elif kind == "response" or field(response, "choices") is not None:
@@ -90,7 +92,8 @@ def read_response(response: Any) -> Reply | None:
     else:
         return None
     through_litellm = type(response).__module__.startswith("litellm")
-    return named._replace(
+    return replace(
+        named,
         tokens=tokens,
         service_tier=word(field(response, "service_tier")),
         usd=reported_usd(usage, through_litellm=through_litellm),

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import genai_prices
 from genai_prices.data_snapshot import DataSnapshot, find_provider_by_id, get_snapshot
 from genai_prices.types import ModelInfo, ModelPrice, Provider, TieredPrices
+from msgspec.structs import replace
 
 from ocp_integrations.cost.hosts import LOCAL, split_prefix, undated
 from ocp_integrations.cost.rates import Rates
@@ -144,7 +145,7 @@ def _rates_from(price: ModelPrice, input_tokens: int, later_starts: list[int]) -
     if not later_starts:
         return rates
     start, *rest = later_starts
-    return rates._replace(longest_input=start, long_context=_rates_from(price, start + 1, rest))
+    return replace(rates, longest_input=start, long_context=_rates_from(price, start + 1, rest))
 
 
 def usd_with_breakdowns(price: ModelPrice, tokens: Tokens) -> float | None:

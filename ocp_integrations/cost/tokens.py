@@ -2,6 +2,8 @@
 
 from typing import Any, Literal, NamedTuple
 
+from msgspec import Struct
+
 _MOST_TOKENS = 2**53  # past this, a JSON reader loses digits
 STANDARD_TIERS = frozenset({None, "default", "standard", "auto", "on_demand", "unspecified"})
 
@@ -14,7 +16,7 @@ class Requested(NamedTuple):
     effort: str | None = None
 
 
-class Tokens(NamedTuple):
+class Tokens(Struct, frozen=True, array_like=True, gc=False):
     """Token streams that do not overlap, then breakdowns of them. `None` is unknown."""
 
     input: int = 0  # uncached
@@ -31,7 +33,7 @@ class Tokens(NamedTuple):
         return self.input + self.cache_read + self.cache_write
 
 
-class Reply(NamedTuple):
+class Reply(Struct, frozen=True, array_like=True, gc=False):
     """How a request ended. A billed reply without `tokens` is unmetered, not free."""
 
     tokens: Tokens | None = None
@@ -68,8 +70,7 @@ def checked_tokens(
 
     Every request has some input, so none at all is a client's stand-in for usage that never came.
     """
-    read, thought = cache_read or 0, reasoning or 0
-    written = cache_write or 0
+    read, written, thought = cache_read or 0, cache_write or 0, reasoning or 0
     if cache_write_5m or cache_write_1h:
         cache_write_5m, cache_write_1h = cache_write_5m or 0, cache_write_1h or 0
         if not (is_count(cache_write_5m) and is_count(cache_write_1h) and is_count(written)):

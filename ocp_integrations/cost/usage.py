@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from ocp_integrations._trouble import warn_once
 from ocp_integrations.cost.fields import dollars, entries, field, word
 from ocp_integrations.cost.tokens import Tokens, checked_tokens, is_count
@@ -91,7 +93,8 @@ def anthropic_tokens(usage: Any) -> Tokens | None:
 def _added(tokens: Tokens | None, more: Tokens | None) -> Tokens | None:
     if tokens is None or more is None:
         return None
-    return tokens._replace(
+    return replace(
+        tokens,
         input=tokens.input + more.input,
         output=tokens.output + more.output,
         cache_read=tokens.cache_read + more.cache_read,

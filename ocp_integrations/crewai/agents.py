@@ -55,6 +55,7 @@ def executor_started(executor: Any) -> None:
 def executor_finished(executor: Any) -> None:
     scope = here()
     if isinstance(scope, Work) and getattr(executor, "agent", None) is not None:
+        scope.kickoff.stop_watching()
         scope.answered_us = scope.step.run.now()
         if scope.source() is executor:
             scope.end()

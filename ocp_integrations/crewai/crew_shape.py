@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import crewai
 from crewai import Crew, Process, Task
@@ -10,16 +10,20 @@ from crewai.tasks.conditional_task import ConditionalTask
 from crewai.tasks.hallucination_guardrail import HallucinationGuardrail
 from crewai.utilities.llm_utils import create_llm
 from crewai.utilities.planning_handler import CrewPlanner
+from msgspec import Struct
 
-from ocp_integrations.cost.crewai import requested
+from ocp_integrations.cost.crewai import fields_of, requested
 from ocp_integrations.crewai import internals, templates
 from ocp_integrations.mapping.declared import Guardrail, Model, Piece, Workflow
 from ocp_integrations.mapping.names import distinct_names
 
 _start_time = attrgetter("start_time")
 
+# Whether a task has a condition on the one before it, and whose output it is given (None: all before it).
+_Needs = tuple[bool, tuple[str, ...] | None]
 
-class CrewShape(NamedTuple):
+
+class CrewShape(Struct, frozen=True):
     workflow: Workflow
     # These three are by the id of a task or an agent.
     tasks: dict[int, str]
@@ -34,23 +38,19 @@ def workflow_of(name: str, *pieces: Piece, **order: Any) -> Workflow:
 
 
 def shape_of(crew: Crew) -> CrewShape:
-    tasks = list({id(task): task for task in crew.tasks}.values())  # one listed twice runs twice
+    by_id = {id(task): task for task in crew.tasks}  # one listed twice runs twice
+    tasks = list(by_id.values())
     has_run = any(map(_start_time, tasks)) or crew.checkpoint_kickoff_event_id is not None
     wanted = [task.name or f"task-{position}" for position, task in enumerate(tasks, 1)]
     *names, planning = distinct_names([*wanted, "planning"])
     roles = _roles(crew, has_run)
     pieces = _pieces(crew, tasks, names, roles)
-    name_of = dict(zip(map(id, tasks), names, strict=True))
-    edges = [
-        (name_of[id(source)], name)
-        for position, name in enumerate(names)
-        for source in _sources(tasks[position], tasks[:position])
-        if id(source) in name_of
-    ]
+    name_of = dict(zip(by_id, names, strict=True))
+    edges = _edges(tuple(names), tuple([_needs(task, name_of) for task in tasks]))
     if crew.planning:
         pieces.insert(0, Piece(planning, models_of(CrewPlanner([], crew.planning_llm).planning_agent_llm)))
-        edges += [(planning, name) for name in names]
-    workflow = workflow_of(crew.name or "crew", *pieces, edges=tuple(dict.fromkeys(edges)))
+        edges += tuple([(planning, name) for name in names])
+    workflow = workflow_of(crew.name or "crew", *pieces, edges=edges)
     files = {id(task): output_file(task, name_of[id(task)], has_run) for task in tasks if task.output_file}
     return CrewShape(workflow, name_of, files, roles, planning if crew.planning else None, has_run)
 
@@ -104,11 +104,6 @@ def models_of(llm: Any) -> tuple[Model, ...]:
     return (Model(model, effort),)
 
 
-def fields_of(llm: Any) -> Any:
-    """Asking a pydantic model for a field that it lacks is slow, and asking its dict is not."""
-    return getattr(llm, "__dict__", llm)
-
-
 @lru_cache(maxsize=64)
 def _named_models(name: str) -> tuple[Model, ...]:
     """CrewAI builds a manager's or a planner's LLM later, and its requests may drop the name's prefix."""
@@ -124,29 +119,39 @@ def _pieces(crew: Crew, tasks: list[Task], names: list[str], roles: dict[int, st
     staffing: dict[int, tuple[tuple[Model, ...], tuple[Workflow, ...]]] = {}  # by the agent's id
     for task, name in zip(tasks, names, strict=True):
         agent = crew.manager_agent if managed else task.agent
-        if id(agent) not in staffing:
+        key = id(agent)
+        if key not in staffing:
             coworkers = crew.agents if managed or (agent and agent.allow_delegation) else ()
             inner = [lone_workflow(roles[id(each)], each) for each in coworkers if each is not agent]
-            staffing[id(agent)] = models_of(agent.llm if agent else crew.manager_llm), tuple(inner)
-        models, coworker_workflows = staffing[id(agent)]
+            staffing[key] = models_of(agent.llm if agent else crew.manager_llm), tuple(inner)
+        models, coworker_workflows = staffing[key]
         pieces.append(Piece(name, models, declared_guardrails(task), (), coworker_workflows))
     return pieces
 
 
-def _sources(task: Task, earlier: list[Task]) -> list[Task]:
-    """The tasks whose output this one is given."""
-    condition = earlier[-1:] if isinstance(task, ConditionalTask) else []
-    if isinstance(task.context, list):
-        return condition + task.context
-    return condition + earlier if task.context and not task.async_execution else condition
+def _needs(task: Task, name_of: dict[int, str]) -> _Needs:
+    context = task.context
+    if isinstance(context, list):
+        return isinstance(task, ConditionalTask), tuple(filter(None, map(name_of.get, map(id, context))))
+    return isinstance(task, ConditionalTask), None if context and not task.async_execution else ()
+
+
+@lru_cache(maxsize=256)
+def _edges(names: tuple[str, ...], needs: tuple[_Needs, ...]) -> tuple[tuple[str, str], ...]:
+    edges: dict[tuple[str, str], None] = {}
+    for position, (is_conditional, context) in enumerate(needs):
+        earlier = names[:position]
+        sources = (*(earlier[-1:] if is_conditional else ()), *(earlier if context is None else context))
+        edges.update({(source, names[position]): None for source in sources})
+    return tuple(edges)
 
 
 def _roles(crew: Crew, has_run: bool) -> dict[int, str]:
-    names = distinct_names(
+    wanted = [
         _one_line(templates.as_written(agent, "role", has_run=has_run)) or f"agent-{position}"
         for position, agent in enumerate(crew.agents, 1)
-    )
-    return dict(zip(map(id, crew.agents), names, strict=True))
+    ]
+    return dict(zip(map(id, crew.agents), distinct_names(wanted), strict=True))
 
 
 def _one_line(role: str | None) -> str:
@@ -162,10 +167,11 @@ def _guardrails(worker: Any) -> list[Any]:
 
 
 def _names_of(guardrails: list[Any]) -> list[str]:
-    names = (getattr(guardrail, "__name__", "") for guardrail in guardrails)
-    return distinct_names(
-        name if name.isidentifier() else f"guardrail-{position}" for position, name in enumerate(names, 1)
-    )
+    wanted = [
+        name if (name := getattr(guardrail, "__name__", "")).isidentifier() else f"guardrail-{position}"
+        for position, guardrail in enumerate(guardrails, 1)
+    ]
+    return distinct_names(wanted)
 
 
 def _judge(guardrail: Any, worker: Any) -> Model | None:

@@ -111,12 +111,12 @@ def _private(thing: Any, name: str) -> Any:
 
 
 def _emitter() -> FrameType | None:
-    emit = _frame_of("emit", 12)
+    emit = _frame_of("emit", 9, ours=5)  # the reader, the translator and the sink lie in between
     return emit and emit.f_back
 
 
-def _frame_of(function: str, depth: int) -> FrameType | None:
-    frame: FrameType | None = sys._getframe(2)
+def _frame_of(function: str, depth: int, ours: int = 2) -> FrameType | None:
+    frame: FrameType | None = sys._getframe(ours)
     while frame is not None and frame.f_code.co_name != function:
         depth -= 1
         frame = frame.f_back if depth else None

@@ -2,26 +2,25 @@
 
 import sys
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any
 
 from crewai.events.types.llm_events import LLMCallCompletedEvent, LLMCallFailedEvent, LLMCallStartedEvent
+from msgspec import Struct
 
-from ocp_integrations.cost.crewai import completes_twice, reply_of, requested, unannounced_reply
+from ocp_integrations.cost.crewai import completes_twice, fields_of, reply_of, requested, unannounced_reply
 from ocp_integrations.cost.errors import reply_of_error
 from ocp_integrations.cost.tokens import Reply, Tokens
 from ocp_integrations.crewai import crews, internals
-from ocp_integrations.crewai.crew_shape import fields_of
-from ocp_integrations.crewai.scopes import Kickoff, here
+from ocp_integrations.crewai.scopes import here
 from ocp_integrations.recording import context
+from ocp_integrations.recording.live import LiveRun
 from ocp_integrations.recording.steps import Request
 
 # Requests nest when an LLM object runs a tool that calls a model. Cancelled ones never end.
 _MOST_OPEN = 8
 
 
-@dataclass(slots=True)
-class _Sent:
+class _Sent(Struct):
     call_id: str
     llm_id: int
     request: Request
@@ -38,15 +37,7 @@ _sent: ContextVar[tuple[_Sent, ...]] = ContextVar("ocp_crewai_requests", default
 
 
 def request_started(llm: Any, event: LLMCallStartedEvent | LLMCallCompletedEvent) -> _Sent | None:
-    scope = here()
-    if scope is None or (isinstance(scope, Kickoff) and scope.ended):
-        crews.join_before_kickoff()
-    if scope is not None:
-        scope.begin()
-    # The innermost step can be another framework's. After its run has closed, a scope still takes spend.
-    run, step_key = context.whereabouts()
-    if scope is not None and run is None:
-        run, step_key = scope.place.run, scope.place.step_key
+    run, step_key = _payer()
     if run is None:
         return None
     model, provider, effort = requested(fields_of(llm))
@@ -54,6 +45,22 @@ def request_started(llm: Any, event: LLMCallStartedEvent | LLMCallCompletedEvent
     earlier = _sent.get()
     _sent.set((sent, *[each for each in earlier[:_MOST_OPEN] if not each.ended]) if earlier else (sent,))
     return sent
+
+
+def _payer() -> tuple[LiveRun | None, int | None]:
+    """The run and the step that a request which starts here is charged to."""
+    scope = here()
+    if scope is not None:
+        scope.begin()
+        if not scope.kickoff.ended and scope.place.run.is_open:
+            place = context.innermost(scope.place)
+            return place.run, place.step_key
+    if scope is None or (scope is scope.kickoff and scope.kickoff.ended):
+        crews.join_before_kickoff()
+    run, step_key = context.whereabouts()
+    if run is None and scope is not None:  # after its run has closed, a scope still takes spend
+        return scope.place.run, scope.place.step_key
+    return run, step_key
 
 
 def request_completed(llm: Any, event: LLMCallCompletedEvent) -> None:

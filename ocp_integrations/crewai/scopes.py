@@ -83,7 +83,6 @@ class Kickoff(Scope):
         # A kickoff in flight outlives its listener's `close()`, and so does what it starts.
         self.recorder: RunRecorder = parent.kickoff.recorder if parent and not recorders else recorders[-1]
         self.place = self.call = self.recorder.start_call(workflow, resumes=resumes)
-        self.kickoff = self
         self.execution = get_execution_uuid()
         self.ended = False
         self._thread = threading.get_ident()
@@ -95,6 +94,10 @@ class Kickoff(Scope):
             parent = parent.parent
         super().__init__(source, parent)
         remember(source, self)
+
+    @property
+    def kickoff(self) -> "Kickoff":  # type: ignore[override]
+        return self
 
     def end(self, ending: Ending | None = None, error: Error = None) -> None:
         if self._task and self._thread == threading.get_ident() and (task := self._task()):
@@ -110,6 +113,11 @@ class Kickoff(Scope):
         """A synchronous kickoff runs each agent in an event loop of its own, which Ctrl-C cancels."""
         if self._task is None and (task := asyncio.current_task()):
             task.add_done_callback(self._agent_done)
+
+    def stop_watching(self) -> None:
+        """The agent has answered. A callback left in place would cost its loop one more turn."""
+        if self._task is None and (task := asyncio.current_task()):
+            task.remove_done_callback(self._agent_done)
 
     def has_returned(self) -> bool:
         """Whether the calling code awaited this kickoff, and has got past that."""

@@ -9,7 +9,6 @@ from ocp_integrations.document.vocabulary import Ending
 from ocp_integrations.langgraph import off_loop, origin
 from ocp_integrations.langgraph.chain import Chain
 from ocp_integrations.langgraph.internals import Invocation
-from ocp_integrations.langgraph.leaves import innermost
 from ocp_integrations.langgraph.origin import Origin
 from ocp_integrations.langgraph.scopes import Scope, Tree, stop_of
 from ocp_integrations.langgraph.shape import Shape
@@ -89,7 +88,7 @@ class GraphCall(Scope):
         tree, outer, workflow = self.tree, self._outer, self.shape.workflow
         own = [each for each in recorders if each not in tree.sources]
         if outer is not None and not self._is_top_level:
-            parent = innermost(outer.place)
+            parent = context.innermost(outer.place)
             if own and parent is context.current_place():  # started as a call of its own, its options apply
                 return combined(own).start_call(workflow, session=self._session)
             return tree.recorder.start_call(workflow, parent=parent, session=self._session)

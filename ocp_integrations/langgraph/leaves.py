@@ -11,19 +11,9 @@ from ocp_integrations.cost.langchain import asked_tier, reply_of, requested
 from ocp_integrations.cost.tokens import REPLAYED, Reply
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.langgraph.scopes import Scope
-from ocp_integrations.recording import context
-from ocp_integrations.recording.context import Place
+from ocp_integrations.recording.context import innermost
 from ocp_integrations.recording.steps import Request, Step
 from ocp_integrations.recording.threads import run_blocking
-
-
-def innermost(place: Place) -> Place:
-    """A step of another framework may lie between a node and the LangChain run that it leads to."""
-    if len(place.run.harnesses) == 1:
-        return place
-    current = context.current_place()
-    is_inside = current is not None and current.run is place.run and current.started_us > place.started_us
-    return current if current and is_inside else place
 
 
 class _Leaf(Scope):

@@ -1,6 +1,6 @@
 """Files that attempts wrote and read. Paths only, never content."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from ocp_integrations.document.text import PATH_LENGTH, TEXT_LENGTH, fit, timestamp
 from ocp_integrations.document.vocabulary import Json
@@ -9,22 +9,20 @@ from ocp_integrations.mapping.names import Names
 from ocp_integrations.mapping.records import Attempt
 
 
-@dataclass
-class _Version:
+class _Version(Struct):
     id: str
     path: str
     first_write_at: int
     earlier: "_Version | None"
     number: int
-    writes: list[Attempt] = field(default_factory=list)
-    reads: list[Attempt] = field(default_factory=list)
+    writes: list[Attempt] = []
+    reads: list[Attempt] = []
 
 
-class Artifacts:
-    def __init__(self) -> None:
-        self._versions: list[_Version] = []
-        self._latest: dict[str, _Version] = {}
-        self._names = Names()
+class Artifacts(Struct):
+    versions: list[_Version] = []
+    _latest: dict[str, _Version] = {}
+    _names: Names = field(default_factory=Names)
 
     def touch(self, attempt: Attempt, fact: ArtifactTouched) -> Json:
         """Returns the event. A file that no attempt wrote has only that: an OCP artifact needs a writer."""
@@ -33,7 +31,7 @@ class Artifacts:
             if version is None or version.reads:
                 number = version.number + 1 if version else 1
                 version = _Version(self._names.fresh(fact.path), fact.path, fact.at, version, number)
-                self._versions.append(version)
+                self.versions.append(version)
                 self._latest[fact.path] = version
             version.writes.append(attempt)
         elif version is not None and any(writer is not attempt for writer in version.writes):
@@ -46,13 +44,13 @@ class Artifacts:
         }
 
     def records(self) -> list[Json]:
-        return [_record(version) for version in self._versions]
+        return [_record(version) for version in self.versions]
 
     def flows(self) -> list[tuple[Attempt, Attempt, str]]:
         """Each artifact's producer, one of its readers, and its id."""
         return [
             (version.writes[0], reader, version.id)
-            for version in self._versions
+            for version in self.versions
             for reader in dict.fromkeys(version.reads)
         ]
 

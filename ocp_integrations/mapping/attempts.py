@@ -82,13 +82,13 @@ def _outcome(attempt: Attempt, stop: Stop) -> Json:
         return {"result": "done", "evidence": attempt.verdict_tier}
     if not attempt.judgements or attempt.check or attempt.gate:
         return _SETTLED
-    refusal = next((each for each in attempt.judgements if not each.passed), None)
-    deciding = refusal or max(reversed(attempt.judgements), key=lambda each: TIERS.index(each.evidence))
-    return {
-        "result": "rejected" if refusal else "done",
-        "evidence": deciding.evidence,
-        "via": deciding.gate.node,
-    }
+    weakest = attempt.judgements[0]
+    for each in attempt.judgements:
+        if not each.passed:
+            return {"result": "rejected", "evidence": each.evidence, "via": each.via}
+        if TIERS.index(each.evidence) >= TIERS.index(weakest.evidence):
+            weakest = each
+    return {"result": "done", "evidence": weakest.evidence, "via": weakest.via}
 
 
 def _tools(uses: list[ToolUsed]) -> Json:

@@ -1,5 +1,6 @@
 """A run's facts to its document."""
 
+from itertools import chain
 from operator import attrgetter, itemgetter
 
 import msgspec
@@ -31,7 +32,7 @@ encode = msgspec.json.Encoder().encode
 
 
 def facts_of(log: logs.Log) -> list[Fact]:
-    return [fact for facts in log.values() for fact in facts]
+    return list(chain.from_iterable(log.values()))
 
 
 def build_document(run_id: str, log: logs.Log, prices: Prices) -> Json:
@@ -45,10 +46,11 @@ def build_document(run_id: str, log: logs.Log, prices: Prices) -> Json:
         history.calls.cancel_pauses()
     place(history.attempts, configuration)
     in_start_order = sorted(history.attempts, key=attrgetter("started"))
-    attempts = [attempt_record(attempt, configuration, prices) for attempt in in_start_order]
-    statuses = {record["id"]: record["status"] for record in attempts}
+    attempts = {each.id: attempt_record(each, configuration, prices) for each in in_start_order}
 
-    starts = [facts[0].at for facts in log.values() if facts] + [each.started for each in in_start_order[:1]]
+    starts = [facts[0].at for facts in log.values() if facts]
+    if in_start_order:
+        starts.append(in_start_order[0].started)
     run = _run_record(run_id, history, min(starts), stop)
     run["configuration"] = configuration.record
     run["ext"][v.SEGMENTS] = logs.lengths(log)
@@ -60,12 +62,12 @@ def build_document(run_id: str, log: logs.Log, prices: Prices) -> Json:
         "producer": _producer(history),
         "privacy": {"profile": "full" if history.description.keeps_text else "metadata_only"},
         "run": run,
-        "nodes": node_records(history, configuration, statuses),
+        "nodes": node_records(history, configuration, attempts),
         "edges": edge_records(history),
-        "attempts": attempts,
+        "attempts": list(attempts.values()),
     }
-    if artifacts := history.artifacts.records():
-        document["artifacts"] = artifacts
+    if history.artifacts.versions:
+        document["artifacts"] = history.artifacts.records()
     if history.events:
         document["events"] = _in_time_order(history.events, "at")
     for call in history.calls.all:
@@ -81,8 +83,9 @@ def _run_stop(history: History, last_fact_at: int) -> Stop | None:
             if call.stop is None:
                 return None
             stops.append(call.stop)
-    if paused := next((stop for stop in stops if stop.ending == "paused"), None):
-        return paused
+    for stop in stops:
+        if stop.ending == "paused":
+            return stop
     return history.stop or max(stops, key=attrgetter("at"), default=Stop(last_fact_at, "finished"))
 
 
@@ -90,7 +93,7 @@ def _run_record(run_id: str, history: History, started: int, stop: Stop | None) 
     ext = {v.ENDING: stop.ending if stop else "running", **history.ext}
     run: Json = {"id": run_id, "started_at": timestamp(started)}
     if stop is not None and stop.ending != "paused":
-        late_work = (attempt.stop.at for attempt in history.attempts if attempt.stop)
+        late_work = [attempt.stop.at for attempt in history.attempts if attempt.stop]
         run["ended_at"] = timestamp(max(started, stop.at, *late_work))
         if stop.error_type:
             ext[v.ERROR_TYPE] = fit(stop.error_type)

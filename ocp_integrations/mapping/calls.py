@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
+from typing import NamedTuple
 
 from ocp_integrations.document.text import TEXT_LENGTH, fit
 from ocp_integrations.mapping.declared import NO_OVERRIDES, Gates, Overrides, Workflow
 from ocp_integrations.mapping.facts import CallStarted, Fact, RouteTaken
+from ocp_integrations.mapping.graphs import Edge
 from ocp_integrations.mapping.names import Names
 from ocp_integrations.mapping.plan import Plan, Taken, plan_of, with_routes
 from ocp_integrations.mapping.records import Attempt, Call, Stop
@@ -14,14 +17,22 @@ from ocp_integrations.mapping.records import Attempt, Call, Stop
 OUTSIDE = Workflow("run", "python")
 
 
+class Layout(NamedTuple):
+    """A plan under the node ids that it has in one run."""
+
+    nodes: dict[str, str]  # by piece
+    gates: tuple[str, ...]
+    order: tuple[Edge, ...]
+
+
 class Calls:
     def __init__(self, facts: list[Fact], overrides: Overrides) -> None:
         self.names = Names()
         self.all: list[Call] = []
         self.by_key: dict[int, Call] = {}
-        self.layouts: dict[tuple[str, Plan], dict[str, str]] = {}
+        self.layouts: dict[tuple[str, Plan], Layout] = {}
         self.overrides = overrides
-        self._taken = _routes_taken(facts)
+        self._taken = _routes_taken(facts) if RouteTaken in map(type, facts) else {}
         self._plans: dict[tuple[int, Gates | None], tuple[Plan, Plan]] = {}
         self._outside: Call | None = None
         self._ever_paused: dict[Attempt | None, dict[Call, None]] = {}  # by parent
@@ -34,15 +45,15 @@ class Calls:
             overrides = own.over(_within(parent.call.overrides, f"{parent.name}/"))
             session = session or parent.call.session
         declared, plan = self._plans_of(workflow, overrides.gates)
-        nodes = self.layouts.get((prefix, plan))
-        if nodes is None:
-            if self.names:
-                nodes = _layout(self.names, prefix, declared, plan)
+        layout = self.layouts.get((prefix, plan))
+        if layout is None:
+            if self.names.taken:
+                layout = _layout(self.names, prefix, declared, plan)
             else:
-                names, nodes = _first_layout(declared, plan)
-                self.names = Names(names)
-            self.layouts[prefix, plan] = nodes
-        call = Call(declared, plan, parent, session and fit(session, TEXT_LENGTH), overrides, nodes)
+                names, layout = _first_layout(declared, plan)
+                self.names = names.copy()
+            self.layouts[prefix, plan] = layout
+        call = Call(declared, plan, parent, session and fit(session, TEXT_LENGTH), overrides, layout.nodes)
         self.all.append(call)
         if parent is not None:
             parent.inner_calls.append(call)
@@ -72,7 +83,7 @@ class Calls:
 
     def cancel_pauses(self) -> None:
         """The run has ended, so nested work that still waits for a person will not go on in it."""
-        for call in (call for calls in self._ever_paused.values() for call in calls):
+        for call in chain.from_iterable(self._ever_paused.values()):
             call.blocked.clear()
             for attempt in attempts_within(call):
                 if attempt.stop and attempt.stop.ending == "paused":
@@ -98,21 +109,21 @@ class Calls:
         plans = self._plans.get((id(workflow), gates))
         if plans is None:
             declared = plan = plan_of(workflow, gates)
-            taken = self._taken.get(workflow, ()) if self._taken else ()
-            if undeclared := [route for route in taken if route not in declared.declared_routes]:
+            taken = self._taken and self._taken.get(workflow)
+            if taken and (undeclared := [route for route in taken if route not in declared.declared_routes]):
                 plan = plan_of(with_routes(workflow, undeclared), gates)
             plans = self._plans[id(workflow), gates] = declared, plan
         return plans
 
 
-def _layout(names: Names, prefix: str, declared: Plan, plan: Plan) -> dict[str, str]:
-    return {
-        name: names.id_of(owner, prefix + name) for name, owner in (declared.owners | plan.owners).items()
-    }
+def _layout(names: Names, prefix: str, declared: Plan, plan: Plan) -> Layout:
+    ids = {name: names.id_of(owner, prefix + name) for name, owner in (declared.owners | plan.owners).items()}
+    gates = [ids[gate] for gate in (*plan.checks, *plan.judges)]
+    return Layout(ids, tuple(gates), tuple([(ids[source], ids[target]) for source, target in plan.order]))
 
 
 @lru_cache(maxsize=256)
-def _first_layout(declared: Plan, plan: Plan) -> tuple[Names, dict[str, str]]:
+def _first_layout(declared: Plan, plan: Plan) -> tuple[Names, Layout]:
     """A run's first call finds every name free, so all runs of a workflow share its node ids."""
     names = Names()
     return names, _layout(names, "", declared, plan)
@@ -144,7 +155,7 @@ def _routes_taken(facts: list[Fact]) -> dict[Workflow, dict[Taken, None]]:
             for route in fact.routes:
                 by_call.setdefault(fact.call, {})[fact.piece, fact.router, route] = None
     taken: dict[Workflow, dict[Taken, None]] = {}
-    for fact in facts if by_call else ():
+    for fact in facts:
         if type(fact) is CallStarted and fact.call in by_call:
             taken.setdefault(fact.workflow, {}).update(by_call[fact.call])
     return taken

@@ -1,5 +1,7 @@
 """Why each attempt ran, and in which round."""
 
+from msgspec import Struct
+
 from ocp_integrations.document.vocabulary import Tier
 from ocp_integrations.mapping.records import FOLLOWUP, INITIAL, Attempt, Cause, Repair
 
@@ -9,11 +11,10 @@ def repair_after(gate: Attempt, tier: Tier, refused_round: int, *, guardrail: bo
     return Repair(Cause(kind, gate.id), refused_round)
 
 
-class Causes:
-    def __init__(self) -> None:
-        # Refusals that the user's own code answers, in a later call, by node.
-        self.repairs: dict[str, Repair] = {}
-        self._first: dict[tuple[Attempt | None, str], Attempt] = {}
+class Causes(Struct):
+    # Refusals that the user's own code answers, in a later call, by node.
+    repairs: dict[str, Repair] = {}
+    _first: dict[tuple[Attempt | None, str], Attempt] = {}
 
     def explain(
         self, attempt: Attempt, previous: Attempt | None, retried: Attempt | None, replay: bool

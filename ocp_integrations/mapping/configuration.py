@@ -25,7 +25,7 @@ class Configuration(NamedTuple):
     models: dict[str, tuple[Model, ...]]  # by node id, nested ones too
 
 
-class _Part(NamedTuple):
+class _Part(msgspec.Struct, frozen=True):
     plan: Plan
     nodes: tuple[str, ...]  # the node id of each of `plan.owners`
     settings: Settings
@@ -40,7 +40,7 @@ def configuration_of(calls: Calls, variant: Json | None) -> Configuration:
         if call.parent is not None or plan in parts:
             continue
         if plan.pieces:
-            nodes = tuple([call.nodes[name] for name in plan.owners])
+            nodes = tuple(map(call.nodes.__getitem__, plan.owners))
             parts[plan] = _Part(plan, nodes, call.overrides.settings, False)
         elif call.attempts:
             undeclared.setdefault((plan.workflow.name, plan.workflow.harness), []).append(call)

@@ -11,6 +11,8 @@ class Description:
         self.labels: dict[str, str] = {}
         self.overrides = NO_OVERRIDES
         self.keeps_text = False  # once true it stays so, since facts with text may already be in the log
+        if Described not in map(type, facts):
+            return
         for fact in sorted([fact for fact in facts if type(fact) is Described], key=lambda fact: fact.rank):
             self.values.update(fact.values)
             self.labels.update(fact.values.get("labels", ()))

@@ -20,6 +20,9 @@ UNDECODABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionErro
 
 Log = dict[str, list[Fact]]
 
+# ASCII, so that any name survives, even one that is not valid Unicode.
+to_json = json.JSONEncoder(separators=(",", ":"), default=astuple).encode
+
 
 def union(earlier: Log, later: Log) -> Log:
     """Segments stay in the order in which they joined, which holds even when hosts' clocks disagree."""
@@ -43,9 +46,9 @@ def from_rows(rows: list[list[Any]]) -> list[Fact]:
 
 
 def encode(log: Log) -> str:
-    """ASCII text, so that any name survives, and readers that skip it parse one string."""
+    """Text, so that readers which skip it parse one string."""
     segments = [[segment, to_rows(facts)] for segment, facts in log.items()]
-    return json.dumps({"version": VERSION, "segments": segments}, separators=(",", ":"))
+    return to_json({"version": VERSION, "segments": segments})
 
 
 def decode(text: str) -> Log | None:

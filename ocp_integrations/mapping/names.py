@@ -3,21 +3,22 @@
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
 
+from msgspec import Struct
+
 from ocp_integrations.document.text import ID_LENGTH, fit
 
 # Room for ".a<n>", "#<n>" and ":out" within the schema's limit.
 _NODE_LENGTH = ID_LENGTH - 20
 
 
-class Names:
+class Names(Struct):
     """Gives each thing one id. The second thing with a name gets `#2`."""
 
-    def __init__(self, start: "Names | None" = None) -> None:
-        self._ids: dict[tuple[Hashable, str], str] = start._ids.copy() if start else {}
-        self._taken: dict[str, int] = start._taken.copy() if start else {}
+    _ids: dict[tuple[Hashable, str], str] = {}
+    taken: dict[str, int] = {}
 
-    def __bool__(self) -> bool:
-        return bool(self._taken)
+    def copy(self) -> "Names":
+        return Names(self._ids.copy(), self.taken.copy())
 
     def id_of(self, owner: Hashable, name: str) -> str:
         node = self._ids.get((owner, name))
@@ -30,10 +31,10 @@ class Names:
 
     def unused(self, wanted: str) -> str:
         node = wanted
-        while node in self._taken:
-            self._taken[wanted] += 1
-            node = f"{wanted}#{self._taken[wanted]}"
-        self._taken[node] = 1
+        while node in self.taken:
+            self.taken[wanted] += 1
+            node = f"{wanted}#{self.taken[wanted]}"
+        self.taken[node] = 1
         return node
 
 

@@ -1,6 +1,6 @@
 """What the mapping knows about a call and an attempt while it reads the facts."""
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from ocp_integrations.document.vocabulary import Ending, Json, Tier
 from ocp_integrations.mapping.declared import CheckKind, Overrides
@@ -31,8 +31,8 @@ class Stop(Struct, gc=False):
     message: str | None = None
 
 
-class Judgement(Struct):
-    gate: "Attempt"
+class Judgement(Struct, gc=False):
+    via: str  # the gate's node
     passed: bool
     evidence: Tier
 
@@ -52,14 +52,14 @@ class Call(Struct, eq=False):
     overrides: Overrides
     nodes: dict[str, str]  # piece name to node id
     stop: Stop | None = None
-    attempts: list["Attempt"] = field(default_factory=list)
-    latest: dict[str, "Attempt"] = field(default_factory=dict)  # by piece
-    by_work: dict[str, "Attempt"] = field(default_factory=dict)
-    blocked: list[str] = field(default_factory=list)  # node ids
-    rounds: dict[str, int] = field(default_factory=dict)  # by loop
-    repairs: dict[str, Repair] = field(default_factory=dict)  # by piece
-    awaiting: dict[RouterGate, list["Attempt"]] = field(default_factory=dict)
-    refusing: set[RouterGate] = field(default_factory=set)
+    attempts: list["Attempt"] = []
+    latest: dict[str, "Attempt"] = {}  # by piece
+    by_work: dict[str, "Attempt"] = {}
+    blocked: list[str] = []  # node ids
+    rounds: dict[str, int] = {}  # by loop
+    repairs: dict[str, Repair] = {}  # by piece
+    awaiting: dict[RouterGate, list["Attempt"]] = {}
+    refusing: set[RouterGate] = set()
 
     def release(self) -> None:
         """Calls and attempts refer to each other. Left so, every run would be work for the collector."""
@@ -74,9 +74,9 @@ class Attempt(Struct, eq=False):
     n: int
     id: str
     started: int
-    requests: list[Request] = field(default_factory=list)
-    tool_uses: list[ToolUsed] = field(default_factory=list)
-    inner_calls: list[Call] = field(default_factory=list)
+    requests: list[Request] = []
+    tool_uses: list[ToolUsed] = []
+    inner_calls: list[Call] = []
     stop: Stop | None = None
     cause: Cause = INITIAL
     own_round: int = 1

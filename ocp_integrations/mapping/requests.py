@@ -36,16 +36,15 @@ Pair = tuple[Request, Request]
 Unclaimed = dict[tuple[int | None, tuple[int, int]], tuple[Request, ...]]
 
 
-class Requests:
-    def __init__(self, unclaimed: Unclaimed | None = None) -> None:
-        """`unclaimed` carries over from a run's earlier facts, and is brought up to date."""
-        self.by_key: dict[int, Request] = {}
-        self._unclaimed = {} if unclaimed is None else unclaimed
-        self._any_secondhand = False
+class Requests(Struct):
+    _unclaimed: Unclaimed = {}  # carries over from a run's earlier facts, and is brought up to date
+    by_key: dict[int, Request] = {}
+    _any_secondhand: bool = False
 
     def send(self, fact: RequestSent) -> Request:
         request = self.by_key[fact.request] = Request(fact)
-        self._any_secondhand |= fact.secondhand
+        if fact.secondhand:
+            self._any_secondhand = True
         return request
 
     def end(self, fact: RequestEnded) -> None:

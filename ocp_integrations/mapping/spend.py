@@ -6,7 +6,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from ocp_integrations.cost.prices import SERVICE_TIERS, Prices, Quote
-from ocp_integrations.cost.tokens import STANDARD_TIERS, Tokens
+from ocp_integrations.cost.tokens import STANDARD_TIERS
 from ocp_integrations.document.text import WORD_LENGTH, fit
 from ocp_integrations.document.vocabulary import MODEL_TOKENS, OTHER_TOKENS, Json
 from ocp_integrations.mapping.requests import Request
@@ -21,8 +21,8 @@ class Meter(Struct, gc=False):
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
-    requests: int = 0
     metered: int = 0
+    refused: int = 0
     unmetered: int = 0
     reasoning: int | None = 0
     write_5m: int = 0
@@ -35,23 +35,11 @@ class Meter(Struct, gc=False):
 
     def add(self, request: Request, quote: Quote) -> None:
         reply = request.reply
-        if reply.tokens is not None:
-            self._add_tokens(reply.tokens)
-            if reply.service_tier and reply.service_tier not in STANDARD_TIERS:
-                self.service_tiers |= {fit(reply.service_tier, WORD_LENGTH)}
-            if quote.usd is None:
-                self.unpriced += 1
-            else:
-                self.usd += quote.usd
-                if quote.tariff is not self.tariff:
-                    self.tariff = _joined(self.tariff, quote.tariff)
-        elif reply.kind == "refused":
-            self.requests += 1
-        elif reply.kind == "billed":
-            self.unmetered += 1
-
-    def _add_tokens(self, tokens: Tokens) -> None:
-        self.requests += 1
+        tokens = reply.tokens
+        if tokens is None:
+            self.refused += reply.kind == "refused"
+            self.unmetered += reply.kind == "billed"
+            return
         self.metered += 1
         self.input += tokens.input
         self.output += tokens.output
@@ -64,6 +52,18 @@ class Meter(Struct, gc=False):
             self.reasoning = None if tokens.reasoning is None else self.reasoning + tokens.reasoning
         for name, count in tokens.other:
             self.other = {**(self.other or {}), name: (self.other or {}).get(name, 0) + count}
+        if reply.service_tier and reply.service_tier not in STANDARD_TIERS:
+            self.service_tiers |= {fit(reply.service_tier, WORD_LENGTH)}
+        if quote.usd is None:
+            self.unpriced += 1
+        else:
+            self.usd += quote.usd
+            if quote.tariff is not self.tariff:
+                self.tariff = _joined(self.tariff, quote.tariff) if self.tariff else quote.tariff
+
+    @property
+    def requests(self) -> int:
+        return self.metered + self.refused
 
     @property
     def tokens(self) -> int:
@@ -104,11 +104,9 @@ class Meter(Struct, gc=False):
         return cost
 
 
-def _joined(earlier: Json | None, later: Json | None) -> Json | None:
+def _joined(earlier: Json, later: Json | None) -> Json:
     """Every table that priced a sum, under the date of its first request."""
-    if not (earlier and later):
-        return earlier or later
-    if later["id"] in earlier["id"]:
+    if not later or later["id"] in earlier["id"]:
         return earlier
     return earlier | {"id": fit(f"{earlier['id']} + {later['id']}")}
 

@@ -2,6 +2,8 @@
 
 from itertools import takewhile
 
+from msgspec import Struct
+
 from ocp_integrations.document.text import fit
 from ocp_integrations.document.vocabulary import FEEDBACK, Json, Tier
 from ocp_integrations.mapping.causes import Causes, repair_after
@@ -17,11 +19,10 @@ def verdict_value(passed: bool, tier: Tier) -> str:
     return "accept" if passed else "reject"
 
 
-class Verdicts:
-    def __init__(self, causes: Causes) -> None:
-        self.signals: list[tuple[int, Json]] = []
-        self.fan_ins: list[tuple[Attempt, Attempt]] = []
-        self._causes = causes
+class Verdicts(Struct):
+    _causes: Causes
+    signals: list[tuple[int, Json]] = []
+    fan_ins: list[tuple[Attempt, Attempt]] = []
 
     def guardrail_decided(self, check: Attempt, fact: CheckDecided) -> None:
         checked = check.checked
@@ -30,20 +31,20 @@ class Verdicts:
         tier: Tier = "reported" if check.used_model else "verified"
         self._decide(check, fact.at, fact.passed, tier, fact.feedback)
         if not fact.passed and fact.stops:
-            checked.judgements += (Judgement(check, False, tier),)
+            checked.judgements += (Judgement(check.node, False, tier),)
             repair = repair_after(check, tier, checked.own_round, guardrail=True)
             if check.name in check.call.plan.retrying:
                 check.call.repairs[checked.name] = repair
             else:
                 self._causes.repairs[checked.node] = repair
         elif fact.passed and check.check == "output":
-            checked.judgements += (Judgement(check, True, tier),)
+            checked.judgements += (Judgement(check.node, True, tier),)
 
     def user_decided(self, gate: Attempt, judged: Attempt, at: int, signal: Json) -> None:
         self.signals.append((at, {**signal, "at_attempt": gate.id}))
         passed, tier = signal["value"] in ("pass", "accept"), signal["tier"]
         gate.verdict_tier = tier
-        judged.judgements += (Judgement(gate, passed, tier),)
+        judged.judgements += (Judgement(gate.node, passed, tier),)
         if not passed:
             self._causes.repairs[judged.node] = repair_after(gate, tier, judged.own_round)
 
@@ -69,7 +70,7 @@ class Verdicts:
 
         tier = gate.declared.tier if gate.declared else "reported"
         self._decide(judge, at, passed, tier, None)
-        judgement = Judgement(judge, passed, tier if gate.declared else "heuristic")
+        judgement = Judgement(judge.node, passed, tier if gate.declared else "heuristic")
         for attempt in work:
             attempt.judgements += (judgement,)
         for target in repairs:

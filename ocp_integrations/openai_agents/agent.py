@@ -1,8 +1,8 @@
-"""An agent span, which is one attempt, and the handoff that may end it."""
+"""An agent span, which is one attempt, its turns, and the handoff that may end it."""
 
 from typing import TYPE_CHECKING, Any
 
-from agents.tracing import HandoffSpanData, Span
+from agents.tracing import HandoffSpanData, Span, TurnSpanData
 
 from ocp_integrations.openai_agents.endings import (
     CANCELED,
@@ -12,7 +12,7 @@ from ocp_integrations.openai_agents.endings import (
     REFUSED,
     Outcome,
 )
-from ocp_integrations.openai_agents.scopes import Scope
+from ocp_integrations.openai_agents.scopes import End, Scope
 from ocp_integrations.openai_agents.spend import Meter
 from ocp_integrations.openai_agents.team import Member
 from ocp_integrations.recording.steps import Step
@@ -61,6 +61,12 @@ class AgentScope(Scope):
         if not call.has_span:
             call.close(outcome)
 
+    def end_turn(self, span: Span[Any], error: BaseException | None) -> None:
+        if span.error is not None:
+            self.failure = FAILURES.get(span.error["message"])
+        if error is not None:
+            self.meter.turn_raised(span.span_data.usage)
+
     def end_step(self, of_call: Outcome) -> None:
         outcome = of_call
         if of_call is REFUSED and not self.refused:  # a slow input guardrail refused an earlier agent
@@ -68,6 +74,13 @@ class AgentScope(Scope):
         elif of_call is FINISHED and self.failure is not None:  # the answer is an error handler's
             outcome = self.failure
         self.step.end(*outcome)
+
+
+def start_turn(parent: Scope, data: TurnSpanData) -> End | None:
+    if (agent := parent.agent) is None:
+        return None
+    agent.meter.start_turn()
+    return agent.end_turn
 
 
 class HandoffScope(Scope):

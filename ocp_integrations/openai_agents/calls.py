@@ -81,7 +81,7 @@ class CallScope(Scope):
             finish = internals.call_finish()
             out_of_turns = self.last_agent is not None and self.last_agent.failure is OUT_OF_TURNS
             self._outcome = outcome_of(error, finish, self.refused, self.crash, out_of_turns)
-            self._pause = finish and finish.pause
+            self._pause = finish.pause if finish else None
         if error is not None:
             self.trace.seen_error = id(error)
         return self._outcome
@@ -123,7 +123,7 @@ class CallScope(Scope):
             team = Team(declared, start.config if start else RunConfig())
             if start is None or start.entry in team:
                 return team
-        return start and Team([start.entry], start.config)
+        return Team([start.entry], start.config) if start else None
 
     def _start(self, parent: Scope, start: Start | None) -> Call:
         trace, recorder = self.trace, self.trace.setup.recorder
@@ -134,7 +134,7 @@ class CallScope(Scope):
         # A stream runs once it is drained, which can be after its trace ended. Other late work is a new run.
         late_stream = not trace.held and start is not None and start.streamed
         run = trace.run if late_stream and context.whereabouts()[0] is None else None
-        resumes = start and start.resumes
+        resumes = start.resumes if start else None
         return recorder.start_call(workflow, run=run, session=trace.session, run_id=trace.id, resumes=resumes)
 
 

@@ -13,12 +13,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import wraps
 from types import FrameType
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import agents
 from agents import Agent, FunctionTool, Handoff, ModelResponse, RunConfig, RunState
 from agents.models import get_default_model_settings
 from agents.tracing import setup
+from msgspec import Struct
 
 from ocp_integrations._trouble import warn_once
 from ocp_integrations.document.text import digest
@@ -41,7 +42,7 @@ _TOOL_GUARDRAIL_LOCALS = {
 }
 
 
-class Start(NamedTuple):
+class Start(Struct, frozen=True):
     """What a `Runner` call was given."""
 
     entry: Agent[Any]
@@ -53,7 +54,7 @@ class Start(NamedTuple):
     resumes: str | None = None  # the paused trace's id where that is still known, else `Finish.pause`
 
 
-class Finish(NamedTuple):
+class Finish(Struct, frozen=True):
     """How a `Runner` call came out, where no exception says so."""
 
     answered: bool = True

@@ -1,10 +1,11 @@
 """Which model and effort an agent will ask for, by the SDK's rules, without building a client."""
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from agents import Agent, ModelSettings, RunConfig
 from agents.models import get_default_model, get_default_model_settings
+from msgspec import Struct
 
 from ocp_integrations.cost.fields import field, word
 from ocp_integrations.document.vocabulary import Json
@@ -14,7 +15,7 @@ from ocp_integrations.openai_agents import internals
 _ROUTING_PREFIXES = ("openai", "litellm", "any-llm")
 
 
-class Choice(NamedTuple):
+class Choice(Struct, frozen=True):
     model: Model
     custom: bool = False  # the host's own `Model` class may answer, and need not start a span
     untraced_effort: str | None = None
@@ -73,4 +74,6 @@ def _extras(settings: ModelSettings, overrides: ModelSettings | None) -> Json:
     if overrides is not None and (overrides.extra_args or overrides.extra_body):
         settings = settings.resolve(overrides)
     body = settings.extra_body
+    if not body:
+        return settings.extra_args or {}
     return {**(settings.extra_args or {}), **(body if isinstance(body, dict) else {})}

@@ -1,10 +1,11 @@
 """What a span hands down to the spans inside it, and the outermost scope: the trace."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agents import Agent
 from agents.tracing import Span, Trace
+from msgspec import Struct
 
 from ocp_integrations.openai_agents.endings import CANCELED, raised
 from ocp_integrations.recording import context
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 
 _DEFAULT_TRACE_NAME = "Agent workflow"
 
+# Takes an ending span, and the exception that is ending it.
+End = Callable[[Span[Any], BaseException | None], None]
+
 
 class Setup(NamedTuple):
     recorder: RunRecorder
@@ -28,9 +32,7 @@ class Setup(NamedTuple):
 class Scope:
     """A span that means nothing to the record is a plain scope."""
 
-    is_open = True
     refusals: list[Step] | None = None  # a tool's triggered guardrails; its end tells if they were tripwires
-    stale_error = 0  # the `id` of the exception that was being handled at its start
 
     def __init__(self, parent: "Scope") -> None:
         self.trace: TraceScope = parent.trace
@@ -40,7 +42,7 @@ class Scope:
         self.in_runner: bool = parent.in_runner  # false inside a tool or a guardrail
 
     def end(self, span: Span[Any], error: BaseException | None) -> None:
-        """`error` is the exception that is ending the span."""
+        pass
 
     def working_agent(self) -> "AgentScope | None":
         """Older releases run approved tools and some guardrails before they start the agent's span."""
@@ -57,8 +59,7 @@ class Scope:
         return run is not None and (own is None or (run, step_key) != (own.run, own.step_key))
 
 
-@dataclass(slots=True)
-class _BetweenCalls:
+class _BetweenCalls(Struct):
     """The place of code in a `with trace()` block. Any step of any framework is further in."""
 
     run: LiveRun
@@ -73,6 +74,7 @@ class TraceScope(Scope):
     in_runner = False
     held = False  # between its start and end callbacks, which a trace resumed in its own process lacks
     run: LiveRun | None = None
+    stale_error = 0  # the `id` of the exception that was being handled at its start
     seen_error = 0  # the `id` of the last exception that a call ended with
 
     def __init__(self, trace: Trace, setup: Setup) -> None:

@@ -8,11 +8,11 @@ from typing import Any
 
 from agents.tracing import Span, Trace, get_current_span, get_current_trace
 
-from ocp_integrations.openai_agents.agent import HandoffScope
+from ocp_integrations.openai_agents.agent import HandoffScope, start_turn
 from ocp_integrations.openai_agents.calls import CallScope, start_agent
 from ocp_integrations.openai_agents.checks import CheckScope
-from ocp_integrations.openai_agents.scopes import Scope, Setup, TraceScope
-from ocp_integrations.openai_agents.spend import ModelScope, TurnScope, start_voice_request
+from ocp_integrations.openai_agents.scopes import End, Scope, Setup, TraceScope
+from ocp_integrations.openai_agents.spend import start_model_span, start_voice_request
 from ocp_integrations.openai_agents.tools import ToolScope
 from ocp_integrations.recording import context
 from ocp_integrations.recording.guard import guarded
@@ -23,16 +23,19 @@ Elect = Callable[[], Setup | None]
 _traces: dict[int, tuple[TraceScope, weakref.ref[Trace]]] = {}
 # By span id. Ended spans stay until their trace is idle: a tool may leave a task behind it.
 _scopes: dict[str, Scope] = {}
+# Until its end, also what ends a span, and the `id` of the exception that was being handled at its start.
+_unended: dict[str, tuple[End | None, TraceScope, int]] = {}
 # Spans that outlived their trace's work, as that of a broken stream does. One may still bring usage.
 _stragglers: deque[str] = deque()
 _MOST_STRAGGLERS = 1000
 
-_OPENERS: dict[str, Callable[[Scope, Any], Scope]] = {
+# A span that changes nothing for those inside it has only an end, and shares its parent's scope.
+_OPENERS: dict[str, Callable[[Scope, Any], Scope | End | None]] = {
     "task": lambda parent, data: CallScope(parent),
     "agent": start_agent,
-    "turn": TurnScope,
-    "response": ModelScope,
-    "generation": ModelScope,
+    "turn": start_turn,
+    "response": start_model_span,
+    "generation": start_model_span,
     "speech": start_voice_request,
     "transcription": start_voice_request,
     "function": ToolScope,
@@ -57,36 +60,43 @@ def trace_ended(trace: Trace) -> None:
 
 def span_started(span: Span[Any], elect: Elect) -> None:
     span_id, data = span.span_id, span.span_data
-    if span_id in _scopes and _scopes[span_id].is_open:
+    if span_id in _unended:
         return
     kind = data.type
-    parent = _scopes.get(span.parent_id)  # type: ignore[arg-type]
+    scope = _scopes.get(span.parent_id)  # type: ignore[arg-type]
     # A call may be the first span of a trace that began inside a tool.
-    if parent is None or kind == "task" or (kind == "agent" and type(parent) is not CallScope):
-        parent = _within_current_trace(parent, elect)
-        if parent is None:
+    if scope is None or kind == "task" or (kind == "agent" and type(scope) is not CallScope):
+        scope = _within_current_trace(scope, elect)
+        if scope is None:
             return
-    opener = _OPENERS.get(kind)
-    scope = _scopes[span_id] = opener(parent, data) if opener else Scope(parent)
-    parent.trace.span_ids.append(span_id)
-    if (handled := sys.exception()) is not None:
-        scope.stale_error = id(handled)
+    end = _OPENERS.get(kind, _plain_scope)(scope, data)
+    if isinstance(end, Scope):
+        scope, end = end, end.end
+    trace, handled = scope.trace, sys.exception()
+    _scopes[span_id] = scope
+    _unended[span_id] = end, trace, 0 if handled is None else id(handled)
+    trace.span_ids.append(span_id)
 
 
 def span_ended(span: Span[Any]) -> None:
-    scope = _scopes.get(span.span_id)
-    if scope is None or not scope.is_open:
+    unended = _unended.pop(span.span_id, None)
+    if unended is None:
         return
-    scope.is_open = False
+    end, trace, stale_error = unended
     # A span ends in a `finally` or an `__exit__`, so the exception being handled is the one that ends it,
     # unless the host was already handling it when the span began. Nothing else reveals a cancellation.
     error = sys.exception()
     try:
-        scope.end(span, None if error is None or id(error) == scope.stale_error else error)
+        if end is not None:
+            end(span, None if error is None or id(error) == stale_error else error)
     finally:
-        if not scope.trace.held:
-            scope.trace.span_ids.append(span.span_id)  # a straggler is no longer listed
-            _forget_if_idle(scope.trace)
+        if not trace.held:
+            trace.span_ids.append(span.span_id)  # a straggler is no longer listed
+            _forget_if_idle(trace)
+
+
+def _plain_scope(parent: Scope, data: object) -> Scope:
+    return Scope(parent)
 
 
 def _scope_of(trace: Trace, elect: Elect) -> TraceScope | None:
@@ -117,7 +127,7 @@ def _collected(key: int) -> None:
     """No more spans can start. A run that is still open is written as canceled once nothing refers to it."""
     if known := _traces.pop(key, None):
         for span_id in known[0].span_ids:
-            _scopes.pop(span_id, None)
+            _forget(span_id)
 
 
 def _forget_if_idle(trace: TraceScope) -> None:
@@ -125,18 +135,23 @@ def _forget_if_idle(trace: TraceScope) -> None:
         return
     span_ids, trace.span_ids = trace.span_ids, []
     for span_id in span_ids:
-        scope = _scopes.get(span_id)
-        if scope is None or not scope.is_open:
+        if span_id not in _unended:
             _scopes.pop(span_id, None)
             continue
         _stragglers.append(span_id)
         if len(_stragglers) > _MOST_STRAGGLERS:
-            _scopes.pop(_stragglers.popleft(), None)
+            _forget(_stragglers.popleft())
+
+
+def _forget(span_id: str) -> None:
+    _scopes.pop(span_id, None)
+    _unended.pop(span_id, None)
 
 
 def forget_all() -> None:
     _traces.clear()
     _scopes.clear()
+    _unended.clear()
 
 
 @guarded

@@ -6,7 +6,9 @@ Model spans are the source. Turn and task spans repeat their usage, and add that
 
 from typing import TYPE_CHECKING, Any
 
-from agents.tracing import Span, TurnSpanData
+from agents.tracing import ResponseSpanData, Span
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ocp_integrations.cost import openai_agents as usage
 from ocp_integrations.cost.cache_lifetimes import with_lifetimes
@@ -14,9 +16,8 @@ from ocp_integrations.cost.errors import reply_of_error
 from ocp_integrations.cost.fields import word
 from ocp_integrations.cost.tokens import REFUSED, UNMETERED, Reply, Requested
 from ocp_integrations.openai_agents import internals
-from ocp_integrations.openai_agents.endings import FAILURES
 from ocp_integrations.openai_agents.models import Choice
-from ocp_integrations.openai_agents.scopes import Scope
+from ocp_integrations.openai_agents.scopes import End, Scope
 from ocp_integrations.recording import context
 from ocp_integrations.recording.steps import Request, Step
 
@@ -48,7 +49,7 @@ class Meter:
 
     def end_request(self, request: Request, reply: Reply) -> None:
         if self.choice.service_tier and not reply.service_tier:
-            reply = reply._replace(service_tier=self.choice.service_tier)
+            reply = replace(reply, service_tier=self.choice.service_tier)
         if self.choice.cache_points:
             reply = with_lifetimes(reply, self.choice.cache_points)
         request.end(reply)
@@ -59,13 +60,24 @@ class Meter:
         if len(responses) <= seen:
             return False
         self.call.responses_seen = len(responses)
-        for response in () if self.spans_had_usage else responses[seen:]:
+        if self.spans_had_usage:
+            self.spans_had_usage = False
+            return True
+        for response in responses[seen:]:
             request, self.lacks_usage = self.lacks_usage, None
             for _ in range(0 if self.has_spans else response.usage.requests - 1):
                 self.start_request().end(REFUSED)  # a retry: the usage is that of all tries
             self.end_request(request or self.start_request(), usage.reply_of_usage(response.usage))
-        self.spans_had_usage = False
         return True
+
+    def start_turn(self) -> None:
+        self.catch_up()
+        self.in_turns = True
+        self.turn_has_inner_call = self.turn_has_tool = self.between_requests = False
+
+    def turn_raised(self, usage: object) -> None:
+        if not self.turn_has_inner_call and (internals.ISOLATES_SPAN_USAGE or self.call.outer is None):
+            self.turn_usage = usage
 
     def close(self, error: BaseException | None) -> None:
         """The runner does not list the response of a turn that raised."""
@@ -79,69 +91,47 @@ class Meter:
             self.start_request().end(reply_of_error(error) if is_models_error else UNMETERED)
 
 
-class TurnScope(Scope):
-    def __init__(self, parent: Scope, data: TurnSpanData) -> None:
-        super().__init__(parent)
-        if self.agent is not None:
-            meter = self.agent.meter
-            meter.catch_up()
-            meter.in_turns = True
-            meter.turn_has_inner_call = meter.turn_has_tool = meter.between_requests = False
-
-    def end(self, span: Span[Any], error: BaseException | None) -> None:
-        if self.agent is None:
-            return
-        if span.error is not None:
-            self.agent.failure = FAILURES.get(span.error["message"])
-        if error is not None:
-            meter = self.agent.meter
-            if not meter.turn_has_inner_call and (internals.ISOLATES_SPAN_USAGE or meter.call.outer is None):
-                meter.turn_usage = span.span_data.usage
-
-
-class ModelScope(Scope):
+class _ModelSpan(Struct):
     """A response span or a generation span."""
 
-    _meter: Meter | None = None
-    _request: Request | None = None
-
-    def __init__(self, parent: Scope, data: Any) -> None:
-        super().__init__(parent)
-        if not self.in_runner or self.agent is None:
-            self._request = _hosts_own_request(parent, usage.requested(data))
-            return
-        meter = self._meter = self.agent.meter
-        meter.has_spans, meter.lacks_usage = True, None
-        if data.type == "response":  # names nothing yet, and with sensitive data off, never will
-            self._request = meter.start_request()
-            return
-        meter.call.requests += 1
-        model, provider, effort = usage.requested(data)
-        self._request = meter.step.start_request(
-            model or meter.choice.model.name, provider=provider, effort=meter.choice.untraced_effort or effort
-        )
+    request: Request
+    meter: Meter | None = None  # None for the host's own request
 
     def end(self, span: Span[Any], error: BaseException | None) -> None:
-        request, meter, data = self._request, self._meter, span.span_data
-        if request is None:
-            return
+        meter, data = self.meter, span.span_data
         reply = usage.reply_of(data)
         if error is not None and reply.tokens is None:
             reply = reply_of_error(error)
         if meter is None:
-            request.end(reply)
+            self.request.end(reply)
             return
-        meter.end_request(request, reply)
-        if data.usage is not None or reply.tokens is not None:
+        meter.end_request(self.request, reply)
+        if reply.tokens is not None or data.usage is not None:
             meter.spans_had_usage = True
         elif error is None:
-            meter.lacks_usage = request
+            meter.lacks_usage = self.request
 
 
-def start_voice_request(parent: Scope, data: Any) -> Scope:
+def start_model_span(parent: Scope, data: Any) -> End | None:
+    agent = parent.agent
+    if agent is None or not parent.in_runner:
+        request = _hosts_own_request(parent, usage.requested(data))
+        return _ModelSpan(request).end if request else None
+    meter = agent.meter
+    meter.has_spans, meter.lacks_usage = True, None
+    if isinstance(data, ResponseSpanData):  # names nothing yet, and with sensitive data off, never will
+        return _ModelSpan(meter.start_request(), meter).end
+    meter.call.requests += 1
+    model, provider, effort = usage.requested(data)
+    request = meter.step.start_request(
+        model or meter.choice.model.name, provider=provider, effort=meter.choice.untraced_effort or effort
+    )
+    return _ModelSpan(request, meter).end
+
+
+def start_voice_request(parent: Scope, data: Any) -> None:
     """Speech and transcription are billed, but their spans have no usage."""
     _hosts_own_request(parent, Requested(word(data.model), None, None))
-    return Scope(parent)
 
 
 def _hosts_own_request(parent: Scope, requested: Requested) -> Request | None:

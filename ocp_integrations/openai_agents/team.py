@@ -4,11 +4,12 @@ Agents are mutable and often rebuilt for each request, so every call walks them 
 plain value, and all that follows from it is cached by the mapping.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import agents
 from agents import Agent, RunConfig
+from msgspec import Struct
 
 from ocp_integrations.mapping.declared import Guardrail, Piece, Workflow
 from ocp_integrations.mapping.names import distinct_names
@@ -18,7 +19,7 @@ from ocp_integrations.openai_agents.models import UNKNOWN, Choice, choice_of
 Handoffs = tuple[tuple[str, str], ...]
 
 
-class Member(NamedTuple):
+class Member(Struct, frozen=True):
     """An agent as a piece of a workflow."""
 
     name: str
@@ -64,13 +65,12 @@ class Team:
             if isinstance(agent, str):
                 pieces.append(Piece(member.name))
                 continue
-            inner = self._tools_of(agent, expanded) if agent.tools and id(agent) in fresh else ()
+            tools = agent.tools and id(agent) in fresh and internals.agent_tools(agent.tools, self._config)
+            inner: tuple[Workflow, ...] = ()
+            for tool, config in tools or ():
+                inner += (Team([tool], config).workflow(None, expanded),)
             pieces.append(Piece(member.name, (member.choice.model,), member.output_guardrails, (), inner))
         return workflow_of(name or pieces[0].name, tuple(pieces), self._handoffs)
-
-    def _tools_of(self, agent: Agent[Any], expanded: set[int]) -> tuple[Workflow, ...]:
-        tools = internals.agent_tools(agent.tools, self._config) or ()
-        return tuple([Team([tool], config).workflow(None, expanded) for tool, config in tools])
 
 
 def workflow_of(name: str, pieces: tuple[Piece, ...] = (), handoffs: Handoffs = ()) -> Workflow:
@@ -87,23 +87,25 @@ def _told_apart(names: list[str]) -> list[str]:
     return names if len(set(names)) == len(names) else distinct_names(names)
 
 
-def _reach(entries: Iterable[Agent[Any]]) -> tuple[list[Agent[Any] | str], dict[tuple[int, int], None]]:
+def _reach(entries: Sequence[Agent[Any]]) -> tuple[list[Agent[Any] | str], dict[tuple[int, int], None]]:
     """Every agent that handoffs lead to, and the handoffs by position. A string is an agent's name alone."""
-    found: list[Agent[Any] | str] = list({id(agent): agent for agent in entries}.values())
-    position: dict[int | str, int] = {id(agent): index for index, agent in enumerate(found)}
+    found: list[Agent[Any] | str] = []
+    position: dict[int | str, int] = {}
+
+    def place(agent: Agent[Any] | str) -> int:
+        index = position.setdefault(agent if isinstance(agent, str) else id(agent), len(found))
+        if index == len(found):
+            found.append(agent)
+        return index
+
+    for entry in entries:
+        place(entry)
     handoffs: dict[tuple[int, int], None] = {}
     for source, agent in enumerate(found):  # grows while we go
-        for target in () if isinstance(agent, str) or not agent.handoffs else _targets(agent):
-            index = position.setdefault(target if isinstance(target, str) else id(target), len(found))
-            if index == len(found):
-                found.append(target)
-            handoffs[source, index] = None
+        for each in () if isinstance(agent, str) else agent.handoffs:
+            target = each if isinstance(each, Agent) else internals.handoff_target(each) or each.agent_name
+            handoffs[source, place(target)] = None
     return found, handoffs
-
-
-def _targets(agent: Agent[Any]) -> Iterator[Agent[Any] | str]:
-    for each in agent.handoffs:
-        yield each if isinstance(each, Agent) else internals.handoff_target(each) or each.agent_name
 
 
 def _member(agent: Agent[Any], name: str, config: RunConfig) -> Member:

@@ -17,7 +17,7 @@ class ToolScope(Scope):
     _in_check: tuple[int, Step] | None = None  # the untraced guardrail that last called a model
 
     def __init__(self, parent: Scope, data: FunctionSpanData) -> None:
-        super().__init__(parent)
+        Scope.__init__(self, parent)
         self.in_runner = False
         self.refusals: list[Step] = []
         if self.agent is None and (agent := parent.working_agent()):
@@ -38,14 +38,14 @@ class ToolScope(Scope):
     def end(self, span: Span[Any], error: BaseException | None) -> None:
         if self.agent is None:
             return
-        data = span.span_data
+        data, has_error = span.span_data, span.error is not None
         for check in self.refusals:
             decide(self.agent, check, False, isinstance(error, TOOL_TRIPWIRES))
         if not internals.TRACES_TOOL_GUARDRAILS:
             self._untraced_checks().tool_ended(self.agent, internals.tool_guardrail_results() or [], error)
-        surely_ran = span.error is None and type(data.output) is str
+        surely_ran = not has_error and type(data.output) is str
         if surely_ran or not internals.tool_was_held_back():
-            failed = span.error is not None and not isinstance(error, CancelledError)
+            failed = has_error and not isinstance(error, CancelledError)
             self.agent.step.used_tool(
                 data.name, (perf_counter_ns() - self._started_ns) // 1000, failed=failed
             )

@@ -1,5 +1,7 @@
 """Model spans as requests. Any of them may repeat another report; the mapping counts each request once."""
 
+from msgspec.structs import replace
+
 from ocp_integrations._trouble import warn_once
 from ocp_integrations.cost import otel as usage
 from ocp_integrations.cost.errors import reply_of_error
@@ -24,10 +26,10 @@ class ModelSpan:
     def end(self, stop: Stop, attributes: Attributes, raised: BaseException | None) -> Reply:
         reply = usage.reply_of(attributes)
         if not conventions.is_metered(attributes):
-            reply = reply._replace(tokens=None)
+            reply = replace(reply, tokens=None)
         if reply.tokens is None and stop.ending == "failed":
             if conventions.has_error_status(attributes):
-                reply = reply._replace(kind="refused")
+                reply = replace(reply, kind="refused")
             elif raised is not None:
                 reply = usage.combined(reply, reply_of_error(raised))
         if self.invocation is not None and (definitions := conventions.tool_definitions(attributes)):

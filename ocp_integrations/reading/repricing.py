@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from ocp_integrations.cost.prices import REPORTED_TARIFF, Prices
 from ocp_integrations.cost.tokens import Reply, Tokens
@@ -121,7 +122,7 @@ def _retention_matters(tokens: Tokens, usd: float, price: _Price) -> bool:
     """Cache writes that do not say how long they were kept may have been billed at either rate."""
     if not tokens.cache_write or tokens.cache_write_5m is not None or tokens.cache_write_1h is not None:
         return False
-    long_lived = price(tokens._replace(cache_write_1h=tokens.cache_write))
+    long_lived = price(replace(tokens, cache_write_1h=tokens.cache_write))
     return long_lived is not None and not math.isclose(usd, long_lived)
 
 

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from operator import attrgetter
 from time import monotonic
 
+from msgspec.structs import replace
+
 from ocp_integrations._trouble import warn_once
 from ocp_integrations.document.vocabulary import DOCUMENT_SUFFIX
 from ocp_integrations.mapping import log as logs
@@ -138,7 +140,7 @@ class Backlog:
 
     def _store(self, waiting: Waiting) -> None:
         part, output = waiting.part, waiting.destination.output
-        waiting.part = part._replace(tried=True)
+        waiting.part = replace(part, tried=True)
         patient = self.patient and is_url(output) and monotonic() < (waiting.patient_until or float("inf"))
         try:
             saved = merging.place(part, open_store(output), patient=patient)

@@ -39,16 +39,21 @@ def add_locator(locator: Locator) -> None:
 
 def current_place() -> Place | None:
     """The innermost step or call of an open run: of those that the frameworks name, the last to start."""
-    innermost = None
+    latest = None
     for locator in tuple(_locators):
         place = locator()
-        if (
-            place is not None
-            and place.run.is_open
-            and (not innermost or place.started_us >= innermost.started_us)
-        ):
-            innermost = place
-    return innermost
+        if place is not None and place.run.is_open and (not latest or place.started_us >= latest.started_us):
+            latest = place
+    return latest
+
+
+def innermost(place: Place) -> Place:
+    """`place`, or the step of another framework that lies between it and the calling code."""
+    if len(place.run.harnesses) == 1:
+        return place
+    current = current_place()
+    is_inside = current is not None and current.run is place.run and current.started_us > place.started_us
+    return current if current and is_inside else place
 
 
 def whereabouts() -> tuple[LiveRun | None, int | None]:

@@ -2,9 +2,9 @@
 
 import re
 import time
-from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ocp_integrations.cost.prices import Prices
 from ocp_integrations.document.text import digest
@@ -31,7 +31,7 @@ def _second(epoch_seconds: int) -> str:
     return time.strftime("%Y%m%d-%H%M%S", time.gmtime(epoch_seconds))
 
 
-class Part(NamedTuple):
+class Part(Struct, frozen=True):
     """A draft at one moment. Storing it twice, or after a later one, changes nothing."""
 
     id: str
@@ -46,7 +46,7 @@ class Part(NamedTuple):
     lost: bool = False  # the last fact is recovery's, and says that the writer died
 
 
-class Saved(NamedTuple):
+class Saved(Struct, frozen=True):
     home: str  # the run that the part belongs to
     id: str  # the document that holds it: another, if it had to go on as a new run
     data: bytes
@@ -54,13 +54,12 @@ class Saved(NamedTuple):
     changed: bool = True
 
 
-@dataclass(eq=False, slots=True)
-class Draft:
+class Draft(Struct, eq=False):
     id: str
     segment: str
     options: Json  # in effect: output, spool, prices, privacy, on_document
-    facts: list[Fact] = field(default_factory=list)  # this process's segment; only ever appended to
-    earlier: Log = field(default_factory=dict)  # other segments, once read from the store
+    facts: list[Fact] = []  # this process's segment; only ever appended to
+    earlier: Log = {}  # other segments, once read from the store
     aliases: tuple[str, ...] = ()  # other ids under which a resume may ask for this run
     resumed: bool = False  # the id is that of a run which began elsewhere
     sought_earlier: bool = False

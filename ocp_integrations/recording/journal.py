@@ -26,8 +26,6 @@ PENDING_SUFFIX = ".pending"
 _MIN_WASTE_BYTES = 1 << 20
 _REST_SECONDS = 2  # after a failed write
 
-_encode = json.JSONEncoder(separators=(",", ":")).encode
-
 
 class _Written(NamedTuple):
     facts: int = 0
@@ -205,7 +203,7 @@ def _lines(part: Part, *, with_header: bool) -> bytes:
 
 
 def _line(row: list[Any]) -> bytes:
-    return f"{_encode(row)}\n".encode()
+    return f"{logs.to_json(row)}\n".encode()
 
 
 @forks.in_child

@@ -19,7 +19,7 @@ from ocp_integrations.recording.draft import Draft, derived_run_id, new_run_id
 from ocp_integrations.recording.guard import guarded
 from ocp_integrations.recording.options import overlay, recording_disabled
 
-_DESCRIBING = ("labels", "task", "acceptance", "provenance", "variant")
+_DESCRIBING = frozenset(("labels", "task", "acceptance", "provenance", "variant"))
 _TEXT_LENGTH = 10_000
 
 
@@ -54,8 +54,7 @@ class LiveRun:
         self._layers = {Rank.ENVIRONMENT: ambient}
         self.holds = 0
         self._lock = threading.RLock()  # a generator's finaliser can re-enter on the same thread
-        self._dropped = self._interrupted = False
-        self._keeps_text = False
+        self._dropped = self._interrupted = self._keeps_text = False
         self._totals: RunningTotals | None = None
         self.describe(Rank.ENVIRONMENT, ambient)
 
@@ -98,8 +97,8 @@ class LiveRun:
         self.describe(rank, options)
 
     def describe(self, rank: Rank, options: Json) -> None:
-        values = {name: options[name] for name in _DESCRIBING if name in options}
-        if values:
+        if not _DESCRIBING.isdisjoint(options):
+            values = {name: value for name, value in options.items() if name in _DESCRIBING}
             self.tell(Described(self.now(), int(rank), values, NO_OVERRIDES))
 
     def resume(self, run_id: str) -> None:
@@ -142,7 +141,8 @@ class LiveRun:
         """Keep the run open, and unwritten, until the matching `release`."""
         with self._locked():
             self.holds += 1
-        if self._enabled and self._generation == process.generation:
+            is_first = self.holds == 1
+        if is_first and self._enabled and self._generation == process.generation:
             process.opened(self)
 
     def release(self) -> None:

@@ -56,7 +56,7 @@ def _place(part: Part, store: Store, patient: bool = False) -> Saved:
         return merge.saved
     if patient and merge.missing and not split_before:
         raise NotThereYet
-    return _place(_remainder(part, home, merge.accounted), store)._replace(home=home)
+    return replace(_place(_remainder(part, home, merge.accounted), store), home=home)
 
 
 class _Merge:
@@ -158,8 +158,8 @@ def _remainder(part: Part, home: str, accounted: int) -> Part:
     if accounted:
         rest = [fact for fact in rest if type(fact) is not f.Signalled]
     run_id, segment = _split_id(home, part), f"{part.segment}c"
-    return part._replace(
-        id=run_id, segment=segment, resumed=False, placed=False, facts=opening + rest, earlier={}
+    return replace(
+        part, id=run_id, segment=segment, resumed=False, placed=False, facts=opening + rest, earlier={}
     )
 
 

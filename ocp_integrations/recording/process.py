@@ -20,9 +20,9 @@ from ocp_integrations.recording.rounds import Rounds, start_thread
 from ocp_integrations.store import forks, locks
 from ocp_integrations.store.spool import Destination
 
-# A run is journaled from the second tick that finds it open, so short runs never are.
+# A run is journaled once it is between one and two ticks old, so short runs never are.
 _TICK_SECONDS = 0.08
-_IDLE_TICKS = 50
+_IDLE_TICKS = 25
 _RECOVERY_INTERVAL_SECONDS = 60
 _MAX_DESTINATIONS = 100
 EXIT_WAIT_SECONDS = 10.0
@@ -39,7 +39,7 @@ class OpenRun(Protocol):
 class _Process:
     def __init__(self) -> None:
         # Weak, so that a run which no one can end any more is noticed and written, not kept for ever.
-        self.open: dict[Draft, ReferenceType[OpenRun]] = {}
+        self.open: dict[Draft, tuple[ReferenceType[OpenRun], float]] = {}  # and since when
         self.dropped: deque[OpenRun] = deque()
         self.abandoning = threading.RLock()
         # Not the journal's thread, which a slow `on_document` must not hold up.
@@ -69,7 +69,7 @@ def expect(options: Json) -> None:
 
 def opened(run: OpenRun) -> None:
     this = _this
-    this.open[run.draft] = ref(run)
+    this.open[run.draft] = ref(run), monotonic()
     this.opened_lately = True
     _use(run.draft.options)
     if this.ticking.acquire(blocking=False):
@@ -123,15 +123,14 @@ def _use(options: Json) -> None:
 
 
 def _keep_ticking() -> None:
-    this, idle_ticks = _this, 0
-    seen: set[Draft] = set()
+    this, idle_ticks, rest_seconds = _this, 0, _TICK_SECONDS
     while True:
-        sleep(_TICK_SECONDS)
+        sleep(rest_seconds)
         if this.exiting:
             return
         idle_ticks = 0 if this.open or this.opened_lately else idle_ticks + 1
         this.opened_lately = False
-        seen = _tick(seen) or set()
+        rest_seconds = _tick() or _TICK_SECONDS
         if idle_ticks >= _IDLE_TICKS:
             this.ticking.release()
             if not (this.open and this.ticking.acquire(blocking=False)):  # a run may just have opened
@@ -139,10 +138,13 @@ def _keep_ticking() -> None:
 
 
 @guarded
-def _tick(seen: set[Draft]) -> set[Draft]:
-    now_open = _this.open.copy()
-    for draft in seen.intersection(now_open):
-        if (run := now_open[draft]()) is not None and run.has_work:
+def _tick() -> float:
+    """Gives the seconds until the next. Each takes the GIL from the host, so none comes before it must."""
+    now = oldest = monotonic()
+    for draft, (reference, since) in _this.open.copy().items():
+        oldest = min(oldest, since)
+        # No name for the run: that would keep a dropped one alive while the journal is written.
+        if now - since >= _TICK_SECONDS and getattr(reference(), "has_work", False):
             journal.follow(draft)
             if draft not in _this.open:  # it closed meanwhile
                 closed(draft)
@@ -151,7 +153,7 @@ def _tick(seen: set[Draft]) -> set[Draft]:
         backlog.recover(_this.to_recover.popleft())
     if _this.dropped:
         _this.abandoner.ask(at_once=True)
-    return set(now_open)
+    return max(_TICK_SECONDS, oldest + 2 * _TICK_SECONDS - monotonic())
 
 
 def _abandon_dropped() -> bool:
@@ -199,7 +201,7 @@ def _at_worker_exit() -> None:
 def _at_exit(**_: object) -> None:
     if _this.exiting:
         return
-    for reference in _this.open.copy().values():
+    for reference, _since in _this.open.copy().values():
         if run := reference():
             run.abandon()
     _gather()

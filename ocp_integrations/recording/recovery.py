@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from ocp_integrations.document.vocabulary import DOCUMENT_SUFFIX
 from ocp_integrations.mapping.facts import RunEnded
 from ocp_integrations.recording import journal, merging
@@ -69,4 +71,4 @@ def _recover_file(folder: Folder, name: str, store: Store, result: Recovered) ->
 
 def _as_lost(part: Part) -> Part:
     last_heard = max(fact.at for fact in part.facts)
-    return part._replace(facts=[*part.facts, RunEnded(last_heard, "lost", None, None)], lost=True)
+    return replace(part, facts=[*part.facts, RunEnded(last_heard, "lost", None, None)], lost=True)

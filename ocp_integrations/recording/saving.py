@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from ocp_integrations._trouble import warn_once
 from ocp_integrations.document.vocabulary import DOCUMENT_SUFFIX
 from ocp_integrations.mapping import log as logs
@@ -25,7 +27,7 @@ def save(draft: Draft) -> bytes | None:
         except Exception as error:  # the backlog reports a fault of ours when it happens again there
             if isinstance(error, OSError):
                 backlog.failed(draft.destination, error)
-            part = part._replace(tried=True)
+            part = replace(part, tried=True)
         else:
             draft.settle(saved)
             return saved.data if saved.changed else None

@@ -2,7 +2,7 @@
 
 from contextvars import Token
 from types import TracebackType
-from typing import Any, Self
+from typing import Self
 
 from ocp_integrations.cost.tokens import UNMETERED, Reply, Requested
 from ocp_integrations.document.vocabulary import Ending
@@ -75,10 +75,15 @@ class _Scope:
         """`model` is the name as requested. `secondhand` marks a report that another hook may repeat."""
         return Request(self.run, self.step_key, model, provider, effort, secondhand)
 
-    def _stop(self, ending: Ending | None, error: BaseException | str | None) -> tuple[Ending, Any, Any]:
+    def _tell_end(
+        self, ended: type[f.StepEnded | f.CallEnded], ending: Ending | None, error: BaseException | str | None
+    ) -> None:
+        run = self.run
         if error is None:
-            return ending or "finished", None, None
-        return ending or ("failed" if isinstance(error, str) else ending_of(error)), *self.run.failure(error)
+            run.tell(ended(run.now(), self.key, ending or "finished", None, None))
+        else:
+            ending = ending or ("failed" if isinstance(error, str) else ending_of(error))
+            run.tell(ended(run.now(), self.key, ending, *run.failure(error)))
 
     def __enter__(self) -> Self:
         self._token = entered_place.set(self)
@@ -107,10 +112,9 @@ class Step(_Scope):
 
     def end(self, ending: Ending | None = None, error: BaseException | str | None = None) -> None:
         """`error`, an exception or its type's name, implies the ending. A later `end` corrects this one."""
-        run = self.run
-        run.tell(f.StepEnded(run.now(), self.key, *self._stop(ending, error)))
-        if not run.holds:
-            run.save_if_closed()
+        self._tell_end(f.StepEnded, ending, error)
+        if not self.run.holds:
+            self.run.save_if_closed()
 
     @property
     def has_requests(self) -> bool:
@@ -198,7 +202,7 @@ class Call(_Scope):
     def end(self, ending: Ending | None = None, error: BaseException | str | None = None) -> None:
         """Steps still open pause or are canceled with the call. A later `end` corrects this one."""
         run = self.run
-        run.tell(f.CallEnded(run.now(), self.key, *self._stop(ending, error)))
+        self._tell_end(f.CallEnded, ending, error)
         holds_run, self._ended = not self._ended and self._parent_key is None, True
         if holds_run:
             run.release()

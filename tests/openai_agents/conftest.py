@@ -19,7 +19,7 @@ def processor(runs, provider, monkeypatch):
     agents.set_trace_processors([])
     if spans._scopes:
         gc.collect()
-    assert not spans._scopes
+    assert not (spans._scopes or spans._unended)
 
 
 @pytest.fixture(params=["plain", "streamed", "plain, agent spans only", "streamed, agent spans only"])

@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pytest
 from genai_prices import data_snapshot, types
+from msgspec.structs import replace
 
 from ocp_integrations.cost.prices import Quote
 from ocp_integrations.cost.tokens import Tokens
@@ -124,7 +125,7 @@ def test_an_unlisted_service_tier_is_not_billed_as_standard(client, model, tier,
 
 
 def test_audio_has_its_own_rate():
-    tokens = TOKENS._replace(other=(("input_audio_tokens", 400), ("output_audio_tokens", 60)))
+    tokens = replace(TOKENS, other=(("input_audio_tokens", 400), ("output_audio_tokens", 60)))
 
     usd = quote("gpt-audio", "openai", tokens=tokens).usd
 
@@ -135,7 +136,7 @@ def test_only_the_usual_openai_cache_lifetime_has_a_listed_rate():
     plain = Tokens(1000, 100, cache_write=500)
 
     def usd(*other):
-        return quote("gpt-5.6-sol", tokens=plain._replace(other=other)).usd
+        return quote("gpt-5.6-sol", tokens=replace(plain, other=other)).usd
 
     assert usd(("cache_write_30m_tokens", 500)) == pytest.approx(usd())
     assert usd(("cache_write_12h_tokens", 500)) is None

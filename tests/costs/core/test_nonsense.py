@@ -3,6 +3,8 @@
 import random
 from types import SimpleNamespace
 
+from msgspec.structs import astuple
+
 from ocp_integrations.cost import crewai, langchain, openai_agents, usage
 from ocp_integrations.cost.tokens import checked_tokens, is_count
 
@@ -40,7 +42,7 @@ def readings(record):
     message = SimpleNamespace(usage_metadata=record, response_metadata={"token_usage": record})
     result = SimpleNamespace(generations=[[SimpleNamespace(message=message)]], llm_output=None)
     yield langchain.reply_of(result, "openai").tokens
-    yield crewai.reply_of(record, None).tokens
+    yield crewai.reply_of(record, {}).tokens
     yield openai_agents.reply_of(
         SimpleNamespace(type="generation", input=None, model_config=None, usage=record, output=None)
     ).tokens
@@ -50,8 +52,8 @@ def readings(record):
 
 
 def check_possible(tokens):
-    assert all(map(is_count, tokens[:4]))
-    assert all(count is None or is_count(count) for count in tokens[4:7])
+    assert all(map(is_count, astuple(tokens)[:4]))
+    assert all(count is None or is_count(count) for count in astuple(tokens)[4:7])
     assert all(is_count(count) for _, count in tokens.other)
     assert tokens.all_input > 0
     assert (tokens.reasoning or 0) <= tokens.output
@@ -71,6 +73,6 @@ def test_every_reader_gives_possible_tokens_or_none():
 def test_cache_is_taken_out_of_input_only_where_it_was_in():
     streams = {"cache_read": 30, "cache_write": 0, "cache_write_5m": 5, "cache_write_1h": 15}
 
-    assert checked_tokens(100, 1, input_includes_cache=True, **streams)[:4] == (50, 1, 30, 20)
-    assert checked_tokens(100, 1, input_includes_cache=False, **streams)[:4] == (100, 1, 30, 20)
+    assert astuple(checked_tokens(100, 1, input_includes_cache=True, **streams))[:4] == (50, 1, 30, 20)
+    assert astuple(checked_tokens(100, 1, input_includes_cache=False, **streams))[:4] == (100, 1, 30, 20)
     assert checked_tokens(49, 1, input_includes_cache=True, **streams) is None

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from genai_prices.data import providers
 from genai_prices.types import ModelPrice, TieredPrices
+from msgspec import structs
 
 from ocp_integrations.cost.tokens import Tokens
 from tests.costs.core.quoting import WHEN, quote
@@ -68,7 +69,7 @@ def test_our_dollars_equal_those_of_genai_prices(host):
         for when, context in occasions_for(model, rng):
             for bill in bills_for(model, rng):
                 tokens = Tokens(bill.input, bill.output, bill.cache_read, bill.cache_write, bill.reasoning)
-                tokens = tokens._replace(cache_write_1h=bill.cache_write_1h)
+                tokens = structs.replace(tokens, cache_write_1h=bill.cache_write_1h)
                 tier = context and next(iter(context.values()))
 
                 ours = quote(name, host.id, tokens=tokens, when=when, service_tier=tier)

@@ -215,13 +215,13 @@ def test_the_journal_follows_a_run_to_another_output(runs, tmp_path):
     assert work_files(tmp_path / "other") == []
 
 
-def test_runs_that_close_while_they_are_journaled_are_each_stored_once(runs):
+def test_runs_that_close_while_they_are_journaled_are_each_stored_once(runs, monkeypatch):
+    monkeypatch.setattr(process, "_TICK_SECONDS", 1e-4)
     stop = threading.Event()
 
     def tick_without_rest():
-        seen = set()
         while not stop.is_set():
-            seen = process._tick(seen)
+            process._tick()
 
     ticker = threading.Thread(target=tick_without_rest)
     ticker.start()

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 import ocp_integrations as ocp
 from ocp_integrations.recording import merging
@@ -131,9 +132,9 @@ def test_any_order_of_writers_retries_and_replays(moves):
             if twist == "u":
                 with pytest.raises(OSError, match="no answer"):
                     merging.place(part, Unsure(folder))
-                part = part._replace(tried=True)
+                part = replace(part, tried=True)
             draft.settle(merging.place(part, Folder(folder)))
-            first_parts.setdefault(writer, part._replace(tried=True, placed=True, id=draft.home))
+            first_parts.setdefault(writer, replace(part, tried=True, placed=True, id=draft.home))
             if twist == "r":
                 merging.place(first_parts[writer], Folder(folder))
         documents = Runs(Path(folder)).all()
