@@ -24,13 +24,17 @@ PEERS = ("openllmetry", "openinference", "langfuse")
 BATCH_SECONDS = 0.1
 
 
-def serve(framework, recorder, folder, pipe):
-    """A workload's name sets it up, and a number runs a batch of that size."""
+def set_up(framework, recorder, folder):
     go_offline()
     for noisy in ("crewai", "langchain_core"):  # of custom models, and of a peer's missing callbacks
         logging.getLogger(noisy).setLevel(logging.ERROR)
     workloads = import_module(f"benchmarks.workloads.{framework}").WORKLOADS
-    rig = getattr(import_module("benchmarks.recorders"), recorder)(framework, folder)
+    return workloads, getattr(import_module("benchmarks.recorders"), recorder)(framework, folder)
+
+
+def serve(framework, recorder, folder, pipe):
+    """A workload's name sets it up, and a number runs a batch of that size."""
+    workloads, rig = set_up(framework, recorder, folder)
     pipe.send(list(workloads))
     while order := pipe.recv():
         if isinstance(order, str):
