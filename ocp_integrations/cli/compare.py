@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ocp_integrations.cli import common
+from ocp_integrations.cli import opening, options, printing
 
 if TYPE_CHECKING:
     from ocp_integrations.reading import Skipped
@@ -34,37 +34,37 @@ def compare(
             "--in", metavar="PATH", help="Where to look for ids. Default: OCP_OUTPUT, else ocp-runs."
         ),
     ] = None,
-    since: common.Since = None,
-    until: common.Until = None,
-    labels: common.Labels = None,
-    reprice: common.Reprice = False,
-    prices: common.PricesFile = None,
-    as_json: common.AsJson = False,
+    since: options.Since = None,
+    until: options.Until = None,
+    labels: options.Labels = None,
+    reprice: options.Reprice = False,
+    prices: options.PricesFile = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Say how two sets of runs differ, and what that did to cost and acceptance."""
     from ocp_integrations.reading import comparison as comparing
     from ocp_integrations.views.comparison import comparison_lines
 
     limit = None if max_increase is None else _share(max_increase)
-    stages = common.stages_for(since, until, labels, reprice, prices)
+    stages = opening.stages_for(since, until, labels, reprice, prices)
     (before, base_skipped), (after, new_skipped) = (_side(name, within, stages) for name in (base, new))
     comparison = comparing.compare(before, after)
     skipped = list(dict.fromkeys((*base_skipped, *new_skipped)))
     verdict = None if limit is None else comparison.gate(limit)
     if as_json:
         gate = verdict._asdict() if verdict else None
-        common.print_json(
+        printing.print_json(
             {**comparison.to_json(), "gate": gate, "skipped": [each._asdict() for each in skipped]}
         )
     else:
-        common.print_lines(comparison_lines(comparison, (base, new), verdict))
+        printing.print_lines(comparison_lines(comparison, (base, new), verdict))
     raise typer.Exit(_EXIT_CODES[verdict.result] if verdict else 0)
 
 
 def _share(percent: str) -> float:
     # A bare 0.1 could mean a tenth or a tenth of a percent.
     if not re.fullmatch(r"[+-]?\d{1,6}(\.\d+)?%", percent):
-        common.fail(f"Error: write --max-increase with a percent sign, such as 10%, not {percent!r}")
+        printing.fail(f"Error: write --max-increase with a percent sign, such as 10%, not {percent!r}")
     return float(percent[:-1]) / 100
 
 
@@ -73,8 +73,8 @@ def _side(name: str, within: list[str] | None, stages: "Sequence[Stage]") -> "tu
     from ocp_integrations.reading.selection import in_configuration
 
     is_id = name.startswith(("cfg_", "unverified_")) and not os.path.exists(name)
-    with common.opened(within if is_id else [name], stages) as corpus:
+    with opening.opened(within if is_id else [name], stages) as corpus:
         side = Side.of(in_configuration(corpus, name) if is_id else corpus)
     if not (side.runs or side.unfinished):
-        common.fail(*common.no_runs_message(corpus))
+        printing.fail(*opening.no_runs_message(corpus))
     return side, corpus.skipped

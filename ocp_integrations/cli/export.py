@@ -11,7 +11,7 @@ from typing import IO, Annotated
 
 import typer
 
-from ocp_integrations.cli import common
+from ocp_integrations.cli import opening, options, printing
 
 
 class Per(StrEnum):
@@ -25,7 +25,7 @@ class Format(StrEnum):
 
 
 def export(
-    paths: common.Paths = None,
+    paths: options.Paths = None,
     output: Annotated[
         str | None, typer.Option("--output", "-o", metavar="FILE", help="Default: standard output.")
     ] = None,
@@ -33,11 +33,11 @@ def export(
     file_format: Annotated[
         Format | None, typer.Option("--format", help="Default: parquet for a FILE.parquet, else csv.")
     ] = None,
-    since: common.Since = None,
-    until: common.Until = None,
-    labels: common.Labels = None,
-    reprice: common.Reprice = False,
-    prices: common.PricesFile = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    labels: options.Labels = None,
+    reprice: options.Reprice = False,
+    prices: options.PricesFile = None,
 ) -> None:
     """Write one row for each attempt or run, as CSV or Parquet."""
     from ocp_integrations.views import tables
@@ -45,11 +45,11 @@ def export(
     named_parquet = output is not None and output.lower().endswith(".parquet")
     as_parquet = file_format is Format.PARQUET or (file_format is None and named_parquet)
     if output is None and as_parquet:
-        common.fail("Error: Parquet needs a file; name one with --output")
+        printing.fail("Error: Parquet needs a file; name one with --output")
     if output is not None and ("://" in output or output.lower().endswith(".json")):
-        common.fail("Error: --output takes a local CSV or Parquet file, such as attempts.csv")
+        printing.fail("Error: --output takes a local CSV or Parquet file, such as attempts.csv")
     table = tables.TABLES[per]
-    with common.opened(paths, common.stages_for(since, until, labels, reprice, prices)) as corpus:
+    with opening.opened(paths, opening.stages_for(since, until, labels, reprice, prices)) as corpus:
         runs = iter(corpus)
         first = list(islice(runs, 1))
         if corpus.files_read:  # else an earlier export would give way to an empty one
@@ -57,7 +57,7 @@ def export(
             with _replacing(output) if output else nullcontext(sys.stdout.buffer) as file:
                 (tables.write_parquet if as_parquet else tables.write_csv)(table, rows, file)
     if not first:
-        common.end_without_runs(corpus)
+        opening.end_without_runs(corpus)
 
 
 @contextmanager

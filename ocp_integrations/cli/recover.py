@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ocp_integrations.cli.common import input_errors, tell
+from ocp_integrations.cli.printing import input_errors, tell
 
 
 def recover(

@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from ocp_integrations.cli import common
+from ocp_integrations.cli import opening, options, printing
 
 
 def report(
-    paths: common.Paths = None,
+    paths: options.Paths = None,
     by: Annotated[
         list[str] | None,
         typer.Option(
@@ -17,26 +17,26 @@ def report(
             "acceptance, run or label:KEY. Repeat it, or use commas.",
         ),
     ] = None,
-    since: common.Since = None,
-    until: common.Until = None,
-    labels: common.Labels = None,
-    reprice: common.Reprice = False,
-    prices: common.PricesFile = None,
-    as_json: common.AsJson = False,
+    since: options.Since = None,
+    until: options.Until = None,
+    labels: options.Labels = None,
+    reprice: options.Reprice = False,
+    prices: options.PricesFile = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Sum tokens, dollars and acceptance over many runs."""
     from ocp_integrations import reading
     from ocp_integrations.reading.grouping import checked_dimensions
 
-    with common.input_errors():
+    with printing.input_errors():
         dimensions = checked_dimensions(by or "model")
-    with common.opened(paths, common.stages_for(since, until, labels, reprice, prices)) as corpus:
+    with opening.opened(paths, opening.stages_for(since, until, labels, reprice, prices)) as corpus:
         summed = reading.report(corpus, dimensions)
     if as_json:
-        common.print_json(summed.to_json())
+        printing.print_json(summed.to_json())
     elif summed.runs:
         from ocp_integrations.views.report import report_lines
 
-        common.print_lines(report_lines(summed))
+        printing.print_lines(report_lines(summed))
     if not summed.runs:
-        common.end_without_runs(corpus)
+        opening.end_without_runs(corpus)

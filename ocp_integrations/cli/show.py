@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ocp_integrations.cli import common
+from ocp_integrations.cli import opening, options, printing
 
 if TYPE_CHECKING:
     from ocp_integrations.reading import RunRecord
@@ -23,8 +23,8 @@ def show(
             help="A run's id or the start of one, a file, a folder or a URL. Default: the latest run."
         ),
     ] = None,
-    reprice: common.Reprice = False,
-    prices: common.PricesFile = None,
+    reprice: options.Reprice = False,
+    prices: options.PricesFile = None,
 ) -> None:
     """Show one run: its attempts, what they cost, and whether it was accepted."""
     from ocp_integrations.reading.corpus import staged
@@ -32,15 +32,15 @@ def show(
     from ocp_integrations.views.terminal import run_lines
 
     is_location = run is not None and (is_url(run) or os.path.exists(run) or run.endswith(".json"))
-    stages = common.stages_for(reprice=reprice, prices=prices)
+    stages = opening.stages_for(reprice=reprice, prices=prices)
     found = _latest_in([run] if run else None) if run is None or is_location else _with_id(run)
-    common.print_lines(run_lines(next(staged(iter([found]), stages))))
+    printing.print_lines(run_lines(next(staged(iter([found]), stages))))
 
 
 def _latest_in(paths: list[str] | None) -> "RunRecord":
-    with common.opened(paths, newest_objects=_NEWEST_OBJECTS) as corpus:
+    with opening.opened(paths, newest_objects=_NEWEST_OBJECTS) as corpus:
         latest = _latest(filter(None, corpus.summaries(_latest)))
-    return latest or common.fail(*common.no_runs_message(corpus))
+    return latest or printing.fail(*opening.no_runs_message(corpus))
 
 
 def _latest(runs: "Iterable[RunRecord]") -> "RunRecord | None":
@@ -58,17 +58,17 @@ def _with_id(start: str) -> "RunRecord":
     from ocp_integrations.reading import Corpus
     from ocp_integrations.reading.sources import default_location
 
-    with common.input_errors(), suppress(FileNotFoundError):
+    with printing.input_errors(), suppress(FileNotFoundError):
         for run in Corpus(f"{default_location().rstrip('/')}/{start}{DOCUMENT_SUFFIX}"):
             if run.continues is None and run.ending != "paused":  # else its other parts may be near
                 return run
-    with common.opened(None) as corpus:
+    with opening.opened(None) as corpus:
         matches = [run for some in corpus.summaries(partial(_matching, start)) for run in some]
     matches = [run for run in matches if start in run.part_ids] or matches
     if not matches:
-        common.fail(f"No run in {corpus.locations[0]} has an id that starts with {start!r}.")
+        printing.fail(f"No run in {corpus.locations[0]} has an id that starts with {start!r}.")
     if len(matches) > 1:
-        common.fail(f"Several ids start with {start!r}, such as {matches[0].id} and {matches[1].id}.")
+        printing.fail(f"Several ids start with {start!r}, such as {matches[0].id} and {matches[1].id}.")
     return matches[0]
 
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ocp_integrations.cli.common import fail
+from ocp_integrations.cli.printing import fail
 
 if TYPE_CHECKING:
     from ocp_integrations.recording.signals import Signals

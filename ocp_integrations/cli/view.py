@@ -5,19 +5,19 @@ from typing import Annotated
 
 import typer
 
-from ocp_integrations.cli import common
+from ocp_integrations.cli import opening, options, printing
 
 
 def view(
-    paths: common.Paths = None,
+    paths: options.Paths = None,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="The HTML file to write.")
     ] = Path("ocp-view.html"),
-    since: common.Since = None,
-    until: common.Until = None,
-    labels: common.Labels = None,
-    reprice: common.Reprice = False,
-    prices: common.PricesFile = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    labels: options.Labels = None,
+    reprice: options.Reprice = False,
+    prices: options.PricesFile = None,
     launch: Annotated[bool, typer.Option("--open", help="Open the page in a browser.")] = False,
 ) -> None:
     """Write one HTML file: configurations compared, a list of runs, and a picture of each run."""
@@ -27,16 +27,16 @@ def view(
 
     # The file is replaced without asking, so a slip such as `-o ocp-runs/*` must not name a document.
     if output.suffix.lower() not in (".html", ".htm"):
-        common.fail(f"Error: the page's name must end in .html, and {output} does not.")
-    with common.opened(paths, common.stages_for(since, until, labels, reprice, prices)) as corpus:
+        printing.fail(f"Error: the page's name must end in .html, and {output} does not.")
+    with opening.opened(paths, opening.stages_for(since, until, labels, reprice, prices)) as corpus:
         contents = Contents(corpus)
     if not contents.runs:
-        common.fail(*common.no_runs_message(corpus))
+        printing.fail(*opening.no_runs_message(corpus))
     choices = (since and f"since {since}", until and f"until {until}", *(labels or ()))
     selection = ", ".join(filter(None, (*choices, "repriced" if reprice or prices else None)))
     page = page_html(contents.data(corpus.skipped, selection))
     output = output.expanduser()
-    with common.input_errors():
+    with printing.input_errors():
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_text(page, encoding="utf-8")
     print(printable(f"Wrote {counted(contents.runs, 'run')} to {output}"))

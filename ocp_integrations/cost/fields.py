@@ -1,8 +1,11 @@
 """Reading values that a client hands over as a dict on one route and as an object on the next."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from math import isfinite
 from typing import Any
+
+_NOTHING: dict[str, Any] = {}
 
 
 def field(holder: Any, name: str) -> Any:
@@ -11,6 +14,11 @@ def field(holder: Any, name: str) -> Any:
     if type(holder) is dict or isinstance(holder, Mapping):
         return holder.get(name)
     return getattr(holder, name, None)
+
+
+def getter(holder: Any) -> Callable[[str], Any]:
+    """`field` for one holder, and quicker where it is a dict."""
+    return holder.get if type(holder) is dict else _NOTHING.get if holder is None else partial(field, holder)
 
 
 def entries(holder: Any, name: str) -> list[Any]:

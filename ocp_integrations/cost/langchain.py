@@ -8,6 +8,7 @@ from ocp_integrations.cost.tokens import REPLAYED, UNMETERED, Reply, Requested, 
 from ocp_integrations.cost.usage import (
     anthropic_tier,
     anthropic_tokens,
+    audio_tokens,
     bedrock_tier,
     openai_tokens,
     reported_usd,
@@ -90,7 +91,6 @@ def _tokens(usage: Mapping[str, Any], provider: str | None) -> Tokens | None:
     reasoning = outward.get(tier + "reasoning")
     if provider in _OPENAI_SHAPED:
         output, reasoning = with_hidden_reasoning(prompt, output, reasoning, usage.get("total_tokens"))
-    heard, said = inward.get("audio"), outward.get("audio")
     return checked_tokens(
         prompt,
         output,
@@ -100,7 +100,7 @@ def _tokens(usage: Mapping[str, Any], provider: str | None) -> Tokens | None:
         cache_write_5m=inward.get("ephemeral_5m_input_tokens"),
         cache_write_1h=inward.get("ephemeral_1h_input_tokens"),
         reasoning=reasoning,
-        other=(("input_audio_tokens", heard), ("output_audio_tokens", said)) if heard or said else (),
+        other=audio_tokens(inward.get("audio"), outward.get("audio")),
     )
 
 

@@ -58,22 +58,10 @@ def reply_of_usage(usage: Any) -> Reply:
 def _tokens(usage: Any) -> Tokens | None:
     if usage is None:  # the call failed or was cancelled, which no setting mends
         return None
-    tokens = (type(usage) is dict and _plain_tokens(usage)) or openai_tokens(usage)
+    tokens = openai_tokens(usage)
     if tokens is None:
         warn_unmetered(_REMEDY)
     return tokens
-
-
-def _plain_tokens(usage: dict[str, Any]) -> Tokens | None:
-    """The SDK gives every provider's usage one shape. None when it has more to read than the usual counts."""
-    try:
-        prompt, output, inward = usage["input_tokens"], usage["output_tokens"], usage["input_tokens_details"]
-        if usage["total_tokens"] != prompt + output or inward.get("cache_write_tokens"):
-            return None
-        cached, reasoning = inward["cached_tokens"], usage["output_tokens_details"]["reasoning_tokens"]
-    except (AttributeError, KeyError, TypeError):
-        return None
-    return checked_tokens(prompt, output, input_includes_cache=True, cache_read=cached, reasoning=reasoning)
 
 
 def _served_model(span_data: Any) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ocp_integrations.cost.fields import word
 from ocp_integrations.cost.tokens import Reply, Requested, Tokens, checked_tokens
-from ocp_integrations.cost.usage import with_hidden_reasoning
+from ocp_integrations.cost.usage import audio_tokens, with_hidden_reasoning
 
 Attributes = Mapping[str, Any]
 
@@ -69,9 +69,9 @@ def _tokens(attributes: Attributes) -> Tokens | None:
         cache_write_5m=attributes.get("anthropic.usage.cache_creation.ephemeral_5m_input_tokens"),
         cache_write_1h=attributes.get("anthropic.usage.cache_creation.ephemeral_1h_input_tokens"),
         reasoning=reasoning,
-        other=(
-            ("input_audio_tokens", attributes.get("gen_ai.usage.audio.input_tokens")),
-            ("output_audio_tokens", attributes.get("gen_ai.usage.audio.output_tokens")),
+        other=audio_tokens(
+            attributes.get("gen_ai.usage.audio.input_tokens"),
+            attributes.get("gen_ai.usage.audio.output_tokens"),
         ),
     )
 
@@ -81,41 +81,3 @@ def _first(attributes: Attributes, *names: str) -> Any:
         if name in attributes:
             return attributes[name]
     return None
-
-
-def totals(tokens: Tokens) -> tuple[int, int]:
-    """All input and all output: what two reports of one request agree on, whatever else each leaves out."""
-    return tokens.all_input, tokens.output
-
-
-def combined(outer: Reply, inner: Reply) -> Reply:
-    """All that two reports of one request know."""
-    tokens = _fuller(outer.tokens, inner.tokens)
-    return Reply(
-        tokens,
-        outer.model or inner.model,
-        "refused" if tokens is None and "refused" in (outer.kind, inner.kind) else "billed",
-        outer.service_tier or inner.service_tier,
-        inner.usd if outer.usd is None else outer.usd,
-        outer.response_id or inner.response_id,
-        outer.provider or inner.provider,
-    )
-
-
-def _fuller(outer: Tokens | None, inner: Tokens | None) -> Tokens | None:
-    if outer is None or inner is None:
-        return outer or inner
-    if totals(outer) != totals(inner):
-        return max(outer, inner, key=lambda tokens: sum(totals(tokens)))
-    buckets = outer if outer.cache_write_5m or outer.cache_write_1h else inner
-    fuller = checked_tokens(
-        *totals(outer),
-        input_includes_cache=True,
-        cache_read=outer.cache_read or inner.cache_read,
-        cache_write=outer.cache_write or inner.cache_write,
-        cache_write_5m=buckets.cache_write_5m,
-        cache_write_1h=buckets.cache_write_1h,
-        reasoning=outer.reasoning if inner.reasoning is None else outer.reasoning or inner.reasoning,
-        other=outer.other or inner.other,
-    )
-    return fuller or outer

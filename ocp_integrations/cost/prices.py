@@ -9,18 +9,14 @@ from msgspec import Struct
 
 from ocp_integrations._trouble import warn_once
 from ocp_integrations.cost.cache_lifetimes import MIXED_LIFETIMES
-from ocp_integrations.cost.loading import start_loading
 from ocp_integrations.cost.tariffs import Tariff, tariff_for
 from ocp_integrations.cost.tokens import Reply
 from ocp_integrations.cost.user_prices import user_prices
 from ocp_integrations.document.text import fit
-from ocp_integrations.document.vocabulary import EXT, Json
+from ocp_integrations.document.vocabulary import Json
 
-__all__ = ["REPORTED_TARIFF", "SERVICE_TIERS", "Prices", "Quote", "start_loading"]
-
-# What marks a cost that its streams alone cannot price again: a `tariff.id`, and a key of its `ext`.
+# This `tariff.id` marks a cost that its streams alone cannot price again.
 REPORTED_TARIFF = "reported by the provider"
-SERVICE_TIERS = EXT + "service_tiers"
 
 _MIXED_LIFETIMES_WARNING = (
     "A request asked for both 5-minute and 1-hour caching, and its client dropped the split, so its tokens "

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ocp_integrations._trouble import warn_once
-from ocp_integrations.cost.fields import dollars, entries, field, word
+from ocp_integrations.cost.fields import dollars, entries, field, getter, word
 from ocp_integrations.cost.tokens import Tokens, checked_tokens, is_count
 
 _TICKS_PER_DOLLAR = 10**10
@@ -26,33 +26,39 @@ def warn_unmetered(remedy: str) -> None:
 
 def openai_tokens(usage: Any) -> Tokens | None:
     """Chat Completions and Responses, which LiteLLM and most gateways copy."""
-    if (prompt := field(usage, "prompt_tokens")) is not None:
-        output = field(usage, "completion_tokens")
-        inward, outward = field(usage, "prompt_tokens_details"), field(usage, "completion_tokens_details")
+    get = getter(usage)
+    if (prompt := get("prompt_tokens")) is not None:
+        output = get("completion_tokens")
+        inward, outward = getter(get("prompt_tokens_details")), getter(get("completion_tokens_details"))
     else:
-        prompt, output = field(usage, "input_tokens"), field(usage, "output_tokens")
-        inward, outward = field(usage, "input_tokens_details"), field(usage, "output_tokens_details")
+        prompt, output = get("input_tokens"), get("output_tokens")
+        inward, outward = getter(get("input_tokens_details")), getter(get("output_tokens_details"))
     output, reasoning = with_hidden_reasoning(
-        prompt, output, field(outward, "reasoning_tokens"), field(usage, "total_tokens")
+        prompt, output, outward("reasoning_tokens"), get("total_tokens")
     )
-    buckets = field(inward, "cache_creation_token_details")
-    lifetimes = field(inward, "cache_write_tokens_details")
+    buckets = inward("cache_creation_token_details")
+    other = audio_tokens(inward("audio_tokens"), outward("audio_tokens"))
+    if lifetimes := inward("cache_write_tokens_details"):
+        other += (
+            ("cache_write_30m_tokens", field(lifetimes, "ttl_30m_tokens")),
+            ("cache_write_12h_tokens", field(lifetimes, "ttl_12h_tokens")),
+        )
     return checked_tokens(
         prompt,
         output,
         input_includes_cache=True,
-        cache_read=field(inward, "cached_tokens"),
-        cache_write=field(inward, "cache_write_tokens") or field(inward, "cache_creation_tokens"),
-        cache_write_5m=field(buckets, "ephemeral_5m_input_tokens"),
-        cache_write_1h=field(buckets, "ephemeral_1h_input_tokens"),
+        cache_read=inward("cached_tokens"),
+        cache_write=inward("cache_write_tokens") or inward("cache_creation_tokens"),
+        cache_write_5m=buckets and field(buckets, "ephemeral_5m_input_tokens"),
+        cache_write_1h=buckets and field(buckets, "ephemeral_1h_input_tokens"),
         reasoning=reasoning,
-        other=(
-            ("input_audio_tokens", field(inward, "audio_tokens")),
-            ("output_audio_tokens", field(outward, "audio_tokens")),
-            ("cache_write_30m_tokens", field(lifetimes, "ttl_30m_tokens")),
-            ("cache_write_12h_tokens", field(lifetimes, "ttl_12h_tokens")),
-        ),
+        other=other,
     )
+
+
+def audio_tokens(heard: Any, said: Any) -> tuple[tuple[str, Any], ...]:
+    """For `Tokens.other`."""
+    return (("input_audio_tokens", heard), ("output_audio_tokens", said)) if heard or said else ()
 
 
 def with_hidden_reasoning(prompt: Any, output: Any, reasoning: Any, total: Any) -> tuple[Any, Any]:

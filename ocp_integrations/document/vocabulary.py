@@ -7,6 +7,7 @@ Json = dict[str, Any]
 OCP_VERSION = "0.3"
 PRODUCER_NAME = "ocp-integrations"
 DOCUMENT_SUFFIX = ".ocp.json"
+USD_DIGITS = 12  # hides the float error of a sum, far below any provider's smallest charge
 
 Tier = Literal["verified", "reported", "heuristic", "asserted"]
 TIERS: tuple[Tier, ...] = get_args(Tier)  # strongest first
@@ -40,4 +41,5 @@ RELATION = EXT + "relation"
 INFERRED = EXT + "inferred"
 BUDGET_UNDECLARED = EXT + "budget_undeclared"
 OTHER_TOKENS = EXT + "other_tokens"
+SERVICE_TIERS = EXT + "service_tiers"
 MODEL_TOKENS = "dev.loopmath.model_tokens"

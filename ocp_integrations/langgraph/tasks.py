@@ -60,20 +60,13 @@ class Task(Scope):
         self.tree.add(key, self)
 
     def end(self, outputs: Any, error: BaseException | None) -> None:
-        if error is None and self.ending is None and self._tasks_call is None:  # nearly every time
-            self.tree.unfinished.discard(self.key)
-            self.ending = "finished"
-            self.step.end()
-            if type(outputs) is not dict or self.graph.shape.branches:
-                self._report_routes(outputs, None)
-            return
         ending, failure = stop_of(error)
         if ending != "canceled":  # a plain function goes on in its thread
             self.tree.unfinished.discard(self.key)
         if self.ending is not None:
             return
         self.stop(ending, failure)
-        if ending == "finished":
+        if ending == "finished" and (type(outputs) is not dict or self.graph.shape.branches):
             self._report_routes(outputs, error)
 
     def stop(self, ending: Ending, error: BaseException | str | None = None) -> None:

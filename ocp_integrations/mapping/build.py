@@ -1,6 +1,5 @@
 """A run's facts to its document."""
 
-from itertools import chain
 from operator import attrgetter, itemgetter
 
 import msgspec
@@ -14,7 +13,6 @@ from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping import log as logs
 from ocp_integrations.mapping.attempts import attempt_record, place
 from ocp_integrations.mapping.configuration import Configuration, configuration_of
-from ocp_integrations.mapping.facts import Fact
 from ocp_integrations.mapping.history import History
 from ocp_integrations.mapping.records import Stop
 from ocp_integrations.mapping.structure import edge_records, node_records
@@ -31,13 +29,9 @@ _RUN_FIELDS = {"task": "task", "acceptance": "acceptance_rule", "provenance": "p
 encode = msgspec.json.Encoder().encode
 
 
-def facts_of(log: logs.Log) -> list[Fact]:
-    return list(chain.from_iterable(log.values()))
-
-
 def build_document(run_id: str, log: logs.Log, prices: Prices) -> Json:
     """The document for a log with at least one fact, for `encode`. Parts are shared: do not change them."""
-    facts = facts_of(log)
+    facts = logs.facts_of(log)
     history = History(facts)
     configuration = configuration_of(history.calls, history.description.values.get("variant"))
     _warn_of_unknown_nodes(history, configuration)

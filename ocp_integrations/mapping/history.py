@@ -38,10 +38,13 @@ class History:
         self._folded: set[int] = set()  # routers that are no gates: their work is their node's
         self._router_checks: dict[Attempt, Attempt] = {}
         self._outside: Attempt | None = None
-        for fact in facts:
-            _READERS[type(fact)](self, fact)
+        self.read(facts)
         self.requests.mark_duplicates()
         self._close()
+
+    def read(self, facts: list[f.Fact]) -> None:
+        for fact in facts:
+            _READERS[type(fact)](self, fact)
 
     def _call_started(self, fact: f.CallStarted) -> None:
         parent = self._steps.get(fact.parent)

@@ -7,6 +7,7 @@ position, and the union of two logs keeps the longer copy of each segment.
 import json
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -31,6 +32,10 @@ def union(earlier: Log, later: Log) -> Log:
         if len(facts) >= len(merged.get(segment, ())):
             merged[segment] = facts
     return merged
+
+
+def facts_of(log: Log) -> list[Fact]:
+    return list(chain.from_iterable(log.values()))
 
 
 def lengths(log: Log) -> dict[str, int]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ocp_integrations.cost.otel import combined, totals
+from ocp_integrations.cost.repeats import combined, totals
 from ocp_integrations.cost.tokens import UNMETERED, Reply, Requested
 from ocp_integrations.mapping.facts import RequestEnded, RequestSent
 

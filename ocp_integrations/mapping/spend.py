@@ -5,13 +5,11 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from ocp_integrations.cost.prices import SERVICE_TIERS, Prices, Quote
+from ocp_integrations.cost.prices import Prices, Quote
 from ocp_integrations.cost.tokens import STANDARD_TIERS
 from ocp_integrations.document.text import WORD_LENGTH, fit
-from ocp_integrations.document.vocabulary import MODEL_TOKENS, OTHER_TOKENS, Json
+from ocp_integrations.document.vocabulary import MODEL_TOKENS, OTHER_TOKENS, SERVICE_TIERS, USD_DIGITS, Json
 from ocp_integrations.mapping.requests import Request
-
-_USD_DIGITS = 12  # hides the float error of a sum, far below any provider's smallest charge
 
 
 class Meter(Struct, gc=False):
@@ -71,7 +69,7 @@ class Meter(Struct, gc=False):
 
     @property
     def dollars(self) -> float:
-        return round(self.usd, _USD_DIGITS)
+        return round(self.usd, USD_DIGITS)
 
     def cost_fields(self) -> Json:
         fields: Json = {

@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from ocp_integrations.openai_agents.endings import CANCELED, raised
 from ocp_integrations.recording import context
-from ocp_integrations.recording.draft import derived_run_id
 from ocp_integrations.recording.live import LiveRun
 from ocp_integrations.recording.recorder import RunRecorder
+from ocp_integrations.recording.run_ids import derived_run_id
 from ocp_integrations.recording.steps import Step
 
 if TYPE_CHECKING:

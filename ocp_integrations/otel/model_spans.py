@@ -6,6 +6,7 @@ from ocp_integrations._trouble import warn_once
 from ocp_integrations.cost import otel as usage
 from ocp_integrations.cost.errors import reply_of_error
 from ocp_integrations.cost.otel import Attributes
+from ocp_integrations.cost.repeats import combined
 from ocp_integrations.cost.tokens import Reply
 from ocp_integrations.otel import conventions
 from ocp_integrations.otel.conventions import Stop
@@ -31,7 +32,7 @@ class ModelSpan:
             if conventions.has_error_status(attributes):
                 reply = replace(reply, kind="refused")
             elif raised is not None:
-                reply = usage.combined(reply, reply_of_error(raised))
+                reply = combined(reply, reply_of_error(raised))
         if self.invocation is not None and (definitions := conventions.tool_definitions(attributes)):
             self.invocation.tool_definitions = definitions
         self.request.end(reply, usage.requested(attributes))

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Literal, NamedTuple
 
-from ocp_integrations.document.vocabulary import Json
+from ocp_integrations.document.vocabulary import USD_DIGITS, Json
 from ocp_integrations.reading.configurations import Configuration, Setup, departures, pool_names
 from ocp_integrations.reading.differences import differences
 from ocp_integrations.reading.intervals import Interval, rate_difference_interval, relative_change_interval
 from ocp_integrations.reading.rows import Row
 from ocp_integrations.reading.run import RunRecord
-from ocp_integrations.reading.spend import USD_DIGITS, counted
+from ocp_integrations.reading.spend import counted
 
 FEWEST_SAMPLES = 3
 

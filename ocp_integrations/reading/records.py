@@ -47,7 +47,7 @@ class ModelRef(Record):
 class CostExt(Record):
     model_tokens: Any = field(default=None, name=v.MODEL_TOKENS)
     other_tokens: Any = field(default=None, name=v.OTHER_TOKENS)
-    service_tiers: Any = field(default=None, name=v.EXT + "service_tiers")
+    service_tiers: Any = field(default=None, name=v.SERVICE_TIERS)
 
 
 class Tariff(Record):
@@ -133,6 +133,10 @@ class Attempt(Record):
     def model_name(self) -> str | None:
         model = self.model
         return None if model is None else model.id or model.raw or None
+
+    @property
+    def model_names(self) -> list[str]:
+        return [name for name, _ in self.by_model() if name]
 
     @property
     def is_open(self) -> bool:

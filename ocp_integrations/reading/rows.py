@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from ocp_integrations.document.vocabulary import Json, Tier
+from ocp_integrations.document.vocabulary import USD_DIGITS, Json, Tier
 from ocp_integrations.reading.acceptance import weakest
 from ocp_integrations.reading.configurations import Configuration, Use
 from ocp_integrations.reading.intervals import Interval, quantile, wilson_interval
 from ocp_integrations.reading.run import RunRecord
-from ocp_integrations.reading.spend import USD_DIGITS, Spend
+from ocp_integrations.reading.spend import Spend
 
 
 @dataclass(slots=True)

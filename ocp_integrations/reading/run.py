@@ -61,7 +61,7 @@ class RunRecord:
 
     @property
     def models(self) -> list[str]:
-        return list(dict.fromkeys(name for each in self.attempts for name, _ in each.by_model() if name))
+        return list(dict.fromkeys(name for each in self.attempts for name in each.model_names))
 
     @property
     def continues(self) -> str | None:
@@ -94,9 +94,9 @@ class RunRecord:
 
     @property
     def seconds(self) -> float | None:
-        """The run's duration without the wait for people; None until it has ended."""
+        """The run's duration without the wait for people; None while its end is not known."""
         started, ended = self.started, self.ended
-        if not (started and ended and started <= ended):
+        if self.ending == "lost" or not (started and ended and started <= ended):
             return None
         return max(0.0, (ended - started).total_seconds() - self.waited_seconds)
 

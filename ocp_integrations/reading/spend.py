@@ -7,10 +7,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from ocp_integrations.document.vocabulary import Json
+from ocp_integrations.document.vocabulary import USD_DIGITS, Json
 from ocp_integrations.reading.records import Attempt, Cost
-
-USD_DIGITS = 12  # hides the float error of a sum, far below any provider's smallest charge
 
 
 class Spend(Struct, gc=False):

@@ -4,7 +4,7 @@ from contextvars import Token
 from types import TracebackType
 from typing import Unpack
 
-from ocp_integrations.cost import prices
+from ocp_integrations.cost.loading import start_loading
 from ocp_integrations.mapping.facts import Described
 from ocp_integrations.recording import context
 from ocp_integrations.recording.guard import guarded
@@ -55,7 +55,7 @@ class Block:
 
     @guarded
     def _open(self) -> Run:
-        prices.start_loading()
+        start_loading()
         around, _ = context.whereabouts()
         live = around or LiveRun(self._ambient)
         rank = Rank.INNER_BLOCK if around and context.block_run.get() is around else Rank.BLOCK

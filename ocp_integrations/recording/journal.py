@@ -15,8 +15,9 @@ from ocp_integrations._trouble import warn_once
 from ocp_integrations.cost.prices import Prices
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping import log as logs
-from ocp_integrations.recording.draft import Draft, Part, derived_run_id
+from ocp_integrations.recording.draft import Draft, Part
 from ocp_integrations.recording.guard import guarded
+from ocp_integrations.recording.run_ids import derived_run_id
 from ocp_integrations.store import forks, spool
 from ocp_integrations.store.spool import Destination, OwnFile
 

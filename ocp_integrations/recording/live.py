@@ -2,7 +2,6 @@
 
 import os
 import threading
-from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext, suppress
 from enum import IntEnum
 from itertools import count
@@ -12,12 +11,14 @@ from ocp_integrations.document.text import fit
 from ocp_integrations.document.vocabulary import Ending, Json
 from ocp_integrations.mapping.declared import NO_OVERRIDES
 from ocp_integrations.mapping.facts import Described, Noted, RunEnded
+from ocp_integrations.mapping.judgeable import Judgeable
 from ocp_integrations.mapping.totals import RunningTotals, Totals
 from ocp_integrations.recording import process, saving
 from ocp_integrations.recording.announcing import announce
-from ocp_integrations.recording.draft import Draft, derived_run_id, new_run_id
+from ocp_integrations.recording.draft import Draft
 from ocp_integrations.recording.guard import guarded
 from ocp_integrations.recording.options import overlay, recording_disabled
+from ocp_integrations.recording.run_ids import derived_run_id, new_run_id
 
 _DESCRIBING = frozenset(("labels", "task", "acceptance", "provenance", "variant"))
 _TEXT_LENGTH = 10_000
@@ -48,7 +49,6 @@ class LiveRun:
         self.new_key = count(int.from_bytes(random[6:])).__next__
         self.has_work = False
         self.harnesses: set[str] = set()
-        self.known_nodes: Collection[str] = ()  # those that `verdict(of=)` has been able to name so far
         self._enabled = not recording_disabled()
         self._generation = process.generation
         self._layers = {Rank.ENVIRONMENT: ambient}
@@ -56,6 +56,7 @@ class LiveRun:
         self._lock = threading.RLock()  # a generator's finaliser can re-enter on the same thread
         self._dropped = self._interrupted = self._keeps_text = False
         self._totals: RunningTotals | None = None
+        self._judgeable: Judgeable | None = None
         self.describe(Rank.ENVIRONMENT, ambient)
 
     def __del__(self) -> None:
@@ -136,6 +137,12 @@ class LiveRun:
             if self._totals is None or self._totals.prices is not prices:
                 self._totals = RunningTotals(prices)
             return self._totals.of({**self.draft.earlier, self.draft.segment: self.draft.facts})
+
+    def check_judgeable(self, node: str) -> None:
+        saving.load_earlier(self.draft)
+        with self._locked():
+            self._judgeable = self._judgeable or Judgeable()
+            self._judgeable.check(node, self.draft.earlier, self.draft.facts)
 
     def hold(self) -> None:
         """Keep the run open, and unwritten, until the matching `release`."""

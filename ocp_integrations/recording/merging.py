@@ -12,8 +12,9 @@ from ocp_integrations.document.text import digest, timestamp
 from ocp_integrations.document.vocabulary import DOCUMENT_SUFFIX, Json
 from ocp_integrations.mapping import facts as f
 from ocp_integrations.mapping import log as logs
-from ocp_integrations.recording.draft import Part, Saved, derived_run_id
+from ocp_integrations.recording.draft import Part, Saved
 from ocp_integrations.recording.rendering import render, with_signals
+from ocp_integrations.recording.run_ids import derived_run_id
 from ocp_integrations.store.location import WORK_FOLDER, Store
 
 _ALIASES = f"{WORK_FOLDER}/aliases/"

@@ -3,7 +3,7 @@
 from copy import copy
 from typing import Unpack
 
-from ocp_integrations.cost import prices
+from ocp_integrations.cost.loading import start_loading
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping.declared import NO_OVERRIDES, Workflow
 from ocp_integrations.mapping.facts import CallStarted
@@ -34,7 +34,7 @@ class RunRecorder:
         self._ambient = ambient_options()
         self._take(checked_options(options))
         if self.enabled:
-            prices.start_loading()
+            start_loading()
             process.expect(self._ambient | self._given)
 
     @property

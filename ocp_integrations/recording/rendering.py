@@ -5,7 +5,7 @@ from ocp_integrations.document import vocabulary as v
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping import facts as f
 from ocp_integrations.mapping import log as logs
-from ocp_integrations.mapping.build import build_document, encode, facts_of
+from ocp_integrations.mapping.build import build_document, encode
 from ocp_integrations.recording import guard
 
 _SPEND = (f.Described, f.RequestSent, f.RequestEnded)
@@ -28,7 +28,7 @@ def with_signals(document: Json, signals: list[Json] | None) -> bytes:
 
 def _spend_only(run_id: str, log: logs.Log, prices: Prices) -> Json:
     """All requests on the node `run`, and the facts kept whole in `ext`."""
-    facts = facts_of(log)
+    facts = logs.facts_of(log)
     top_calls = {fact.call for fact in facts if type(fact) is f.CallStarted and fact.parent is None}
     endings = [
         f.RunEnded(fact.at, fact.ending, fact.error_type, fact.message)

@@ -9,11 +9,9 @@ from pydantic_core import from_json
 
 from ocp_integrations.cost.responses import read_usage
 from ocp_integrations.document.vocabulary import FEEDBACK, Json, Tier
-from ocp_integrations.mapping.build import facts_of
 from ocp_integrations.mapping.description import Description
-from ocp_integrations.mapping.facts import ArtifactTouched, CallStarted, Fact, Signalled, StepStarted
-from ocp_integrations.mapping.history import History
-from ocp_integrations.mapping.names import node_id
+from ocp_integrations.mapping.facts import ArtifactTouched, Signalled
+from ocp_integrations.mapping.log import facts_of
 from ocp_integrations.mapping.totals import Totals
 from ocp_integrations.recording import context, saving
 from ocp_integrations.recording.live import LiveRun, Rank
@@ -95,7 +93,7 @@ class Run(Signals):
         if self._live is None:
             return
         if of is not None:
-            _check_node(self._live, of)
+            self._live.check_judgeable(of)
         if text := self._live.text(feedback):
             signal["ext"] = {FEEDBACK: text}
         self._add(signal, None if passed == "error" else of)
@@ -168,25 +166,3 @@ def _acceptance_rule(live: LiveRun) -> Json | None:
     if rule is None and live.draft.earlier:
         return Description(facts_of(live.draft.earlier)).values.get("acceptance")
     return rule
-
-
-def _check_node(live: LiveRun, node: str) -> None:
-    if node not in live.known_nodes and not _is_plain_step(live.draft.facts, node):
-        saving.load_earlier(live.draft)
-        history = History(facts_of(live.draft.log()))
-        live.known_nodes = {name for name, last in history.latest.items() if not (last.check or last.gate)}
-        if node not in live.known_nodes:
-            known = ", ".join(sorted(live.known_nodes)) or "none yet"
-            raise ValueError(f"of={node!r} names no node whose work this run can judge; those are: {known}")
-
-
-def _is_plain_step(facts: list[Fact], name: str) -> bool:
-    """Whether a top-level call that declares nothing had such a step. Its node is then known by its name,
-    which spares a loop that names a new step for each item from mapping the whole run for each verdict.
-    """
-    backwards = reversed(facts)
-    step = next((fact for fact in backwards if type(fact) is StepStarted and fact.name == name), None)
-    for fact in backwards:
-        if step and type(fact) is CallStarted and fact.call == step.call:
-            return fact.parent is None and not fact.workflow.pieces and node_id(name) == name
-    return False

@@ -67,7 +67,7 @@ def _attempt_row(attempt: Attempt) -> list[Cell]:
     outcome = attempt.status
     if attempt.status == "failed" and attempt.outcome and attempt.outcome.reason:
         outcome += f" ({attempt.outcome.reason:.40})"
-    models = " + ".join(name for name, _ in attempt.by_model() if name)
+    models = " + ".join(attempt.model_names)
     spend = Spend.of([attempt])
     return [
         attempt.id,

@@ -168,6 +168,13 @@ def test_durations_leave_out_the_wait_for_people(reported, runs):
 
 
 @pytest.mark.foreign
+def test_a_run_lost_in_a_crash_has_no_duration(reported, runs):
+    save(runs.folder, priced(1), priced(1, ext={EXT + "ending": "lost", EXT + "waited_seconds": 50}))
+
+    assert reported("--by", "day")["rows"]["2026-05-01"]["median_seconds"] == 60
+
+
+@pytest.mark.foreign
 @pytest.mark.parametrize(
     ("filters", "dollars"),
     [

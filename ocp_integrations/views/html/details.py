@@ -48,7 +48,7 @@ def _attempt(attempt: Attempt, origin: datetime | None, is_rework: bool) -> Json
         "reason": attempt.outcome and attempt.outcome.reason,
         "cause": cause and {"type": cause.type, "by": cause.by, "ref": cause.ref},
         "round": attempt.round,
-        "model": " + ".join(name for name, _ in attempt.by_model() if name),
+        "model": " + ".join(attempt.model_names),
         "effort": attempt.effort,
         "start": (started - origin).total_seconds() if started and origin else None,
         "seconds": attempt.seconds,

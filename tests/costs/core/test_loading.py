@@ -9,7 +9,8 @@ import pytest
 
 _START = """
 import os, sys, threading
-from ocp_integrations.cost.prices import Prices, start_loading
+from ocp_integrations.cost.loading import start_loading
+from ocp_integrations.cost.prices import Prices
 from ocp_integrations.cost.tokens import Reply, Tokens
 
 def usd():

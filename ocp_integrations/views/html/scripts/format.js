@@ -12,7 +12,8 @@ const whole = numberFormat({ maximumFractionDigits: 0 });
 const compact = numberFormat({ notation: "compact", maximumSignificantDigits: 3 });
 const precise = numberFormat({ maximumSignificantDigits: 4 });
 const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
-const DATE_AND_TIME = new Intl.DateTimeFormat("sv", { dateStyle: "short", timeStyle: "short" }); // Swedish is ISO order;
+// Swedish writes dates in ISO order.
+const DATE_AND_TIME = new Intl.DateTimeFormat("sv", { dateStyle: "short", timeStyle: "short" });
 
 function dollars(usd) {
   if (usd === 0 || usd >= 1) return cents(usd);

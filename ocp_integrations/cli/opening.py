@@ -1,59 +1,21 @@
-"""What the commands share: arguments, opening runs, and how trouble is told."""
+"""Opening the runs that a command is to read."""
 
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
-if TYPE_CHECKING:
-    from rich.text import Text
+from ocp_integrations.cli.printing import FIRST_RUN, fail, input_errors, tell
 
+if TYPE_CHECKING:
     from ocp_integrations.reading import Corpus, Skipped
     from ocp_integrations.reading.corpus import Progress, Stage
 
 _MAX_WORKERS = 4  # each holds a Python of its own, and memory is bounded
 _PROGRESS_FROM_FILES = 2000
-
-FIRST_RUN = """\
-To make a first run, add one line to your program and run it:
-  LangGraph    builder.compile(checkpointer=OCPCheckpointer())
-  CrewAI       OCPListener()
-  Agents SDK   add_trace_processor(OCPProcessor())
-Each class imports from ocp_integrations. Runs go to OCP_OUTPUT, else to ./ocp-runs."""
-
-# Strings, since a Path would fold the two slashes of a URL into one.
-Paths = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="[PATH]...",
-        help="Files, folders or s3://, gs:// and az:// URLs. Default: OCP_OUTPUT, else ocp-runs.",
-    ),
-]
-Since = Annotated[
-    str | None,
-    typer.Option(
-        metavar="TIME",
-        help="Runs that started at or after this: 2026-05-01, an ISO time, or 7d, 12h, 30m ago.",
-    ),
-]
-Until = Annotated[
-    str | None,
-    typer.Option(metavar="TIME", help="Runs that started before this. A date includes that day (UTC)."),
-]
-Labels = Annotated[
-    list[str] | None, typer.Option("--label", metavar="KEY=VALUE", help="Runs with this label. Repeatable.")
-]
-Reprice = Annotated[
-    bool, typer.Option("--reprice", help="Work out dollars from tokens with the price table.")
-]
-PricesFile = Annotated[
-    str | None,
-    typer.Option("--prices", metavar="FILE", help="Your own rates; implies --reprice. Default: OCP_PRICES."),
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def stages_for(
@@ -149,44 +111,3 @@ def _progress_bar() -> "Iterator[Progress | None]":
     finally:
         if bar.live.is_started:
             bar.stop()
-
-
-@contextmanager
-def input_errors() -> Iterator[None]:
-    try:
-        yield
-    except BrokenPipeError:
-        raise
-    except (OSError, ValueError, ImportError) as error:
-        fail(f"Error: {error}")
-
-
-def tell(*messages: str) -> None:
-    """On standard error. Only `FIRST_RUN` may span lines: the rest can hold names from documents."""
-    from ocp_integrations.views.text import printable
-
-    for message in messages:
-        print(message if message is FIRST_RUN else printable(message), file=sys.stderr)
-
-
-def fail(*messages: str) -> NoReturn:
-    tell(*messages)
-    raise typer.Exit(2)
-
-
-def print_lines(lines: "Iterable[Text]") -> None:
-    if not sys.stdout.isatty():
-        sys.stdout.writelines(f"{line.plain}\n" for line in lines)
-        return
-    from rich.console import Console
-
-    console = Console(soft_wrap=True)
-    for line in lines:
-        console.print(line)
-
-
-def print_json(value: object) -> None:
-    import json
-
-    json.dump(value, sys.stdout, indent=2)
-    print()

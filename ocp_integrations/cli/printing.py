@@ -1,0 +1,59 @@
+"""What the commands print, and how they tell of trouble."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NoReturn
+
+import typer
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+FIRST_RUN = """\
+To make a first run, add one line to your program and run it:
+  LangGraph    builder.compile(checkpointer=OCPCheckpointer())
+  CrewAI       OCPListener()
+  Agents SDK   add_trace_processor(OCPProcessor())
+Each class imports from ocp_integrations. Runs go to OCP_OUTPUT, else to ./ocp-runs."""
+
+
+@contextmanager
+def input_errors() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except (OSError, ValueError, ImportError) as error:
+        fail(f"Error: {error}")
+
+
+def tell(*messages: str) -> None:
+    """On standard error. Only `FIRST_RUN` may span lines: the rest can hold names from documents."""
+    from ocp_integrations.views.text import printable
+
+    for message in messages:
+        print(message if message is FIRST_RUN else printable(message), file=sys.stderr)
+
+
+def fail(*messages: str) -> NoReturn:
+    tell(*messages)
+    raise typer.Exit(2)
+
+
+def print_lines(lines: "Iterable[Text]") -> None:
+    if not sys.stdout.isatty():
+        sys.stdout.writelines(f"{line.plain}\n" for line in lines)
+        return
+    from rich.console import Console
+
+    console = Console(soft_wrap=True)
+    for line in lines:
+        console.print(line)
+
+
+def print_json(value: object) -> None:
+    import json
+
+    json.dump(value, sys.stdout, indent=2)
+    print()
