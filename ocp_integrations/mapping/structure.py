@@ -44,7 +44,7 @@ def node_records(history: History, configuration: Configuration, attempts: dict[
 def edge_records(history: History) -> list[Json]:
     order, fan_ins = _declared_order(history), history.verdicts.fan_ins
     handoffs = {(each.handed_from.node, each.node): None for each in history.attempts if each.handed_from}
-    checks = {(judged.node, gate.node): None for judged, gate in fan_ins}
+    checks = {(judged.node, gate.node): None for judged, gate in fan_ins} if fan_ins else {}
     declared, acyclic = _node_edges(order, tuple(checks), tuple(handoffs))
     edges = list(declared)
     for judged, gate in fan_ins:

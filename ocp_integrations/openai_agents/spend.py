@@ -4,6 +4,7 @@ Model spans are the source. Turn and task spans repeat their usage, and add that
 `Model` class that starts no span, the runner's own list of responses stands in.
 """
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from agents.tracing import ResponseSpanData, Span
@@ -25,22 +26,21 @@ if TYPE_CHECKING:
     from ocp_integrations.openai_agents.calls import CallScope
 
 
+@dataclass(slots=True, eq=False)
 class Meter:
     """An agent's own model requests."""
 
-    has_spans = False
-    spans_had_usage = False  # since the last `catch_up`
+    call: "CallScope"
+    step: Step
+    choice: Choice
+    has_spans: bool = False
+    spans_had_usage: bool = False  # since the last `catch_up`
     lacks_usage: Request | None = None  # the latest span ended well, but without usage
-    between_requests = False  # a guardrail that runs before or after the model's turn is at work
-    in_turns = False  # turn spans are on
+    between_requests: bool = False  # a guardrail that runs before or after the model's turn is at work
+    in_turns: bool = False  # turn spans are on
     turn_usage: object = None  # of the turn that raised, if it is this agent's alone
-    turn_has_inner_call = False
-    turn_has_tool = False
-
-    def __init__(self, call: "CallScope", step: Step, choice: Choice) -> None:
-        self.call = call
-        self.step = step
-        self.choice = choice
+    turn_has_inner_call: bool = False
+    turn_has_tool: bool = False
 
     def start_request(self) -> Request:
         self.call.requests += 1

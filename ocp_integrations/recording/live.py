@@ -60,9 +60,11 @@ class LiveRun:
         self.describe(Rank.ENVIRONMENT, ambient)
 
     def __del__(self) -> None:
-        with suppress(Exception):  # half made, or Python is shutting down
+        try:
             self._dropped = True
             process.dropped(self)
+        except Exception:  # half made, or Python is shutting down
+            return
 
     @property
     def id(self) -> str:
