@@ -21,7 +21,7 @@ from ocp_integrations.store import forks, locks
 from ocp_integrations.store.spool import Destination
 
 # A run is journaled once it is between one and two ticks old, so short runs never are.
-_TICK_SECONDS = 0.1
+_TICK_SECONDS = 0.08
 _IDLE_TICKS = 25
 _RECOVERY_INTERVAL_SECONDS = 60
 _MAX_DESTINATIONS = 100
