@@ -2,7 +2,7 @@
 
     python -m benchmarks.instructions langgraph|openai_agents|crewai WORKLOAD
 
-A count hardly moves where CPU time is noisy. It covers all threads, but neither the kernel's work nor the
+A count is steadier than CPU time. It covers all threads, but neither the kernel's work nor the
 time spent waiting for memory.
 """
 
