@@ -1,6 +1,6 @@
 """What CrewAI's LLM objects ask for and report."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -28,13 +28,12 @@ def fields_of(llm: Any) -> Json:
     return {"model": llm} if isinstance(llm, str) else getattr(llm, "__dict__", {})
 
 
-def requested(llm: Json) -> Requested:
-    """From the fields of an LLM object, which is also the source of its events."""
-    provider = "litellm" if llm.get("is_litellm") else word(llm.get("provider"))
-    effort = llm.get("reasoning_effort")
-    if not effort and "thinking_config" in llm:
-        effort = field(llm["thinking_config"], "thinking_level")
-    return Requested(word(llm.get("model")), provider, (effort and (word(effort) or "").lower()) or None)
+def requested(llm: Any) -> Requested:
+    """From an LLM object, which is also the source of its events, or from a model's name."""
+    get = fields_of(llm).get
+    provider = "litellm" if get("is_litellm") else word(get("provider"))
+    effort = get("reasoning_effort") or field(get("thinking_config"), "thinking_level")
+    return Requested(word(get("model")), provider, (effort and (word(effort) or "").lower()) or None)
 
 
 def reply_of(usage: Json | None, llm: Json, callers: Iterable[Mapping[str, Any]] = ()) -> Reply:
@@ -46,12 +45,9 @@ def reply_of(usage: Json | None, llm: Json, callers: Iterable[Mapping[str, Any]]
     if not usage and completes_twice(llm):
         return UNMETERED
     tokens = _tokens(usage) if usage else None
-    for variables in callers:
-        in_event = (field(variables["event"], "response"),) if "event" in variables else ()
-        for response in filter(None, (*map(variables.get, _RESPONSE_VARIABLES), *in_event)):
-            original = None if type(response) is str else read_response(response)
-            if original and original.tokens and (not usage or _same_request(original.tokens, tokens)):
-                return replace(original, provider=None)
+    for original in _originals(callers):
+        if not usage or _same_request(original.tokens, tokens):
+            return replace(original, provider=None)
     if tokens is None:
         warn_unmetered(_REMEDY)
         return UNMETERED
@@ -73,9 +69,17 @@ def unannounced_reply(callers: Iterable[Mapping[str, Any]]) -> Reply | None:
     return None
 
 
-def _same_request(original: Tokens, told: Tokens | None) -> bool:
+def _originals(callers: Iterable[Mapping[str, Any]]) -> Iterator[Reply]:
+    for variables in callers:
+        held = (*map(variables.get, _RESPONSE_VARIABLES), field(variables.get("event"), "response"))
+        for response in filter(None, held):
+            if type(response) is not str and (reply := read_response(response)) and reply.tokens:
+                yield reply
+
+
+def _same_request(original: Tokens | None, told: Tokens | None) -> bool:
     """The event may leave out input: that of Gemini's hosted tools."""
-    return told is not None and original.output == told.output and original.all_input >= told.all_input
+    return bool(original and told and original.output == told.output and original.all_input >= told.all_input)
 
 
 def _tokens(usage: Json) -> Tokens | None:

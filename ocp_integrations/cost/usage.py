@@ -49,8 +49,8 @@ def openai_tokens(usage: Any) -> Tokens | None:
         input_includes_cache=True,
         cache_read=inward("cached_tokens"),
         cache_write=inward("cache_write_tokens") or inward("cache_creation_tokens"),
-        cache_write_5m=buckets and field(buckets, "ephemeral_5m_input_tokens"),
-        cache_write_1h=buckets and field(buckets, "ephemeral_1h_input_tokens"),
+        cache_write_5m=field(buckets, "ephemeral_5m_input_tokens"),
+        cache_write_1h=field(buckets, "ephemeral_1h_input_tokens"),
         reasoning=reasoning,
         other=other,
     )

@@ -12,7 +12,7 @@ from crewai.utilities.llm_utils import create_llm
 from crewai.utilities.planning_handler import CrewPlanner
 from msgspec import Struct
 
-from ocp_integrations.cost.crewai import fields_of, requested
+from ocp_integrations.cost.crewai import requested
 from ocp_integrations.crewai import internals, templates
 from ocp_integrations.mapping.declared import Guardrail, Model, Piece, Workflow
 from ocp_integrations.mapping.names import distinct_names
@@ -100,7 +100,7 @@ def models_of(llm: Any) -> tuple[Model, ...]:
         return ()
     if isinstance(llm, str):
         return _named_models(llm)
-    model, _, effort = requested(fields_of(llm))
+    model, _, effort = requested(llm)
     return (Model(model, effort),)
 
 

@@ -40,7 +40,7 @@ def request_started(llm: Any, event: LLMCallStartedEvent | LLMCallCompletedEvent
     run, step_key = _payer()
     if run is None:
         return None
-    model, provider, effort = requested(fields_of(llm))
+    model, provider, effort = requested(llm)
     sent = _Sent(event.call_id, id(llm), Request(run, step_key, model, provider, effort))
     earlier = _sent.get()
     _sent.set((sent, *[each for each in earlier[:_MOST_OPEN] if not each.ended]) if earlier else (sent,))

@@ -5,7 +5,7 @@ from typing import Any
 
 from crewai.events.types.llm_guardrail_events import LLMGuardrailCompletedEvent, LLMGuardrailStartedEvent
 
-from ocp_integrations.cost.crewai import fields_of, requested
+from ocp_integrations.cost.crewai import requested
 from ocp_integrations.crewai.crew_shape import check_names
 from ocp_integrations.crewai.scopes import Error, Kickoff, Scope, find
 from ocp_integrations.document.vocabulary import Ending
@@ -146,5 +146,5 @@ def guardrail_completed(source: Any, event: LLMGuardrailCompletedEvent) -> None:
 
 def _note_silent_model(step: Step, llm: Any) -> None:
     """A custom LLM class need not emit events. Its work is unmetered, not free."""
-    model, provider, effort = requested(fields_of(llm))
+    model, provider, effort = requested(llm)
     step.start_request(model, provider=provider, effort=effort).end()

@@ -20,7 +20,7 @@ class _Version(Struct):
 
 
 class Artifacts(Struct):
-    versions: list[_Version] = []
+    _versions: list[_Version] = []
     _latest: dict[str, _Version] = {}
     _names: Names = field(default_factory=Names)
 
@@ -31,7 +31,7 @@ class Artifacts(Struct):
             if version is None or version.reads:
                 number = version.number + 1 if version else 1
                 version = _Version(self._names.fresh(fact.path), fact.path, fact.at, version, number)
-                self.versions.append(version)
+                self._versions.append(version)
                 self._latest[fact.path] = version
             version.writes.append(attempt)
         elif version is not None and any(writer is not attempt for writer in version.writes):
@@ -44,13 +44,13 @@ class Artifacts(Struct):
         }
 
     def records(self) -> list[Json]:
-        return [_record(version) for version in self.versions]
+        return [_record(version) for version in self._versions]
 
     def flows(self) -> list[tuple[Attempt, Attempt, str]]:
         """Each artifact's producer, one of its readers, and its id."""
         return [
             (version.writes[0], reader, version.id)
-            for version in self.versions
+            for version in self._versions
             for reader in dict.fromkeys(version.reads)
         ]
 

@@ -1,6 +1,5 @@
 """A run's facts to its document."""
 
-from functools import lru_cache
 from operator import attrgetter, itemgetter
 
 import msgspec
@@ -15,7 +14,6 @@ from ocp_integrations.mapping import log as logs
 from ocp_integrations.mapping.attempts import attempt_record, place
 from ocp_integrations.mapping.configuration import Configuration, configuration_of
 from ocp_integrations.mapping.history import History
-from ocp_integrations.mapping.plan import Plan
 from ocp_integrations.mapping.records import Stop
 from ocp_integrations.mapping.structure import edge_records, node_records
 
@@ -55,15 +53,15 @@ def build_document(run_id: str, log: logs.Log, prices: Prices) -> Json:
 
     document = {
         "ocp": v.OCP_VERSION,
-        "producer": _producer(*dict.fromkeys(map(attrgetter("plan"), history.calls.all))),
+        "producer": _producer(history),
         "privacy": {"profile": "full" if history.description.keeps_text else "metadata_only"},
         "run": run,
         "nodes": node_records(history, configuration, attempts),
         "edges": edge_records(history),
         "attempts": list(attempts.values()),
     }
-    if history.artifacts.versions:
-        document["artifacts"] = history.artifacts.records()
+    if artifacts := history.artifacts.records():
+        document["artifacts"] = artifacts
     if history.events:
         document["events"] = _in_time_order(history.events, "at")
     for call in history.calls.all:
@@ -109,17 +107,17 @@ def _run_record(run_id: str, history: History, started: int, stop: Stop | None) 
     return run
 
 
-@lru_cache(maxsize=256)
-def _producer(*plans: Plan) -> msgspec.Raw:
+def _producer(history: History) -> Json:
     producer: Json = {"name": v.PRODUCER_NAME, "version": __version__, "capabilities": _CAPABILITIES}
-    if plans:
-        producer["framework"] = plans[0].harness
-        if version := plans[0].workflow.harness_version:
-            producer["framework_version"] = fit(version, WORD_LENGTH)
-    for plan in plans:
-        if plan.workflow.source_contract:
-            producer["source_contract"] = fit(plan.workflow.source_contract)
-    return msgspec.Raw(encode(producer))
+    if calls := history.calls.all:
+        plan = calls[0].plan
+        producer["framework"] = plan.harness
+        if plan.workflow.harness_version:
+            producer["framework_version"] = fit(plan.workflow.harness_version, WORD_LENGTH)
+    for call in calls:
+        if call.plan.workflow.source_contract:
+            producer["source_contract"] = fit(call.plan.workflow.source_contract)
+    return producer
 
 
 def _in_time_order(timed: list[tuple[int, Json]], field: str) -> list[Json]:

@@ -73,8 +73,6 @@ class Overrides(NamedTuple):
     settings: tuple[tuple[str, Model], ...] = ()
 
     def over(self, lower: "Overrides") -> "Overrides":
-        if self == NO_OVERRIDES:
-            return lower
         return Overrides(lower.gates if self.gates is None else self.gates, self.settings or lower.settings)
 
 

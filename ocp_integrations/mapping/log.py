@@ -39,7 +39,7 @@ def facts_of(log: Log) -> list[Fact]:
 
 
 def lengths(log: Log) -> dict[str, int]:
-    return dict(zip(log, map(len, log.values()), strict=True))
+    return {segment: len(facts) for segment, facts in log.items()}
 
 
 def to_rows(facts: Iterable[Fact]) -> list[list[Any]]:

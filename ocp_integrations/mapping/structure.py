@@ -44,7 +44,7 @@ def node_records(history: History, configuration: Configuration, attempts: dict[
 def edge_records(history: History) -> list[Json]:
     order, fan_ins = _declared_order(history), history.verdicts.fan_ins
     handoffs = {(each.handed_from.node, each.node): None for each in history.attempts if each.handed_from}
-    checks = {(judged.node, gate.node): None for judged, gate in fan_ins} if fan_ins else {}
+    checks = {(judged.node, gate.node): None for judged, gate in fan_ins}
     declared, acyclic = _node_edges(order, tuple(checks), tuple(handoffs))
     edges = list(declared)
     for judged, gate in fan_ins:
@@ -59,7 +59,7 @@ def edge_records(history: History) -> list[Json]:
         if source := attempt.handed_from:
             kind = "dep" if (source.node, attempt.node) in acyclic else "spawn"
             edges.append({**_between(source, attempt, kind), "ext": {RELATION: "handoff"}})
-    for producer, reader, artifact in history.artifacts.flows() if history.artifacts.versions else ():
+    for producer, reader, artifact in history.artifacts.flows():
         edges.append({**_between(producer, reader, "artifact", "reported"), "artifact": artifact})
     return edges
 
@@ -73,7 +73,10 @@ def _declared_order(history: History) -> Edges:
 
 @lru_cache(maxsize=64)
 def _node_edges(order: Edges, checks: Edges, handoffs: Edges) -> tuple[list[Json], set[Edge]]:
-    """The records of the declared order, and which checks and handoffs can join it without a cycle."""
+    """The records of the declared order, and which checks and handoffs can join it.
+
+    `dep` and `fan_in` edges together may have no cycle.
+    """
     successors, acyclic = successors_of(order), set(order)
     for source, target in (*checks, *handoffs):
         if (source, target) not in acyclic and source not in reachable(successors, [target]):

@@ -74,6 +74,4 @@ def _extras(settings: ModelSettings, overrides: ModelSettings | None) -> Json:
     if overrides is not None and (overrides.extra_args or overrides.extra_body):
         settings = settings.resolve(overrides)
     body = settings.extra_body
-    if not body:
-        return settings.extra_args or {}
     return {**(settings.extra_args or {}), **(body if isinstance(body, dict) else {})}

@@ -75,9 +75,9 @@ class Meter:
         self.in_turns = True
         self.turn_has_inner_call = self.turn_has_tool = self.between_requests = False
 
-    def turn_raised(self, usage: object) -> None:
+    def turn_raised(self, turn_usage: object) -> None:
         if not self.turn_has_inner_call and (internals.ISOLATES_SPAN_USAGE or self.call.outer is None):
-            self.turn_usage = usage
+            self.turn_usage = turn_usage
 
     def close(self, error: BaseException | None) -> None:
         """The runner does not list the response of a turn that raised."""

@@ -4,8 +4,7 @@ Agents are mutable and often rebuilt for each request, so every call walks them 
 plain value, and all that follows from it is cached by the mapping.
 """
 
-from collections.abc import Sequence
-from itertools import count
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import agents
@@ -18,7 +17,6 @@ from ocp_integrations.openai_agents import internals
 from ocp_integrations.openai_agents.models import UNKNOWN, Choice, choice_of
 
 Handoffs = tuple[tuple[str, str], ...]
-_Reached = Agent[Any] | str  # a hand-made handoff gives only its agent's name
 
 
 class Member(Struct, frozen=True):
@@ -33,15 +31,16 @@ class Member(Struct, frozen=True):
 class Team:
     def __init__(self, entries: Sequence[Agent[Any]], config: RunConfig) -> None:
         self._config = config
-        self._agents, given, self._handoffs = _reach(entries)
+        self._agents, handoffs = _reach(entries)
+        given = [each if isinstance(each, str) else each.name for each in self._agents]
         names = _told_apart(given)
         # Two agents share a name, or a hand-made handoff may pick any agent of that name.
         self.names_mislead = names is not given or str in map(type, self._agents)
-        self._members: dict[int, Member] = {}
-        for agent, name in zip(self._agents, names, strict=True):
-            self._members[id(agent)] = (
-                Member(name) if isinstance(agent, str) else _member(agent, name, config)
-            )
+        self._handoffs = tuple([(names[source], names[target]) for source, target in handoffs])
+        self._members = {
+            id(agent): Member(name) if isinstance(agent, str) else _member(agent, name, config)
+            for agent, name in zip(self._agents, names, strict=True)
+        }
 
     def __contains__(self, agent: Agent[Any]) -> bool:
         return id(agent) in self._members
@@ -66,13 +65,13 @@ class Team:
             if isinstance(agent, str):
                 pieces.append(Piece(member.name))
                 continue
-            tools = agent.tools and id(agent) in fresh and internals.agent_tools(agent.tools, self._config)
-            inner: tuple[Workflow, ...] = ()
-            for tool, config in tools or ():
-                inner += (Team([tool], config).workflow(None, expanded),)
+            inner = self._tools_of(agent, expanded) if agent.tools and id(agent) in fresh else ()
             pieces.append(Piece(member.name, (member.choice.model,), member.output_guardrails, (), inner))
-        handoffs = [(pieces[source].name, pieces[target].name) for source, target in self._handoffs]
-        return workflow_of(name or pieces[0].name, tuple(pieces), tuple(handoffs))
+        return workflow_of(name or pieces[0].name, tuple(pieces), self._handoffs)
+
+    def _tools_of(self, agent: Agent[Any], expanded: set[int]) -> tuple[Workflow, ...]:
+        tools = internals.agent_tools(agent.tools, self._config) or ()
+        return tuple([Team([tool], config).workflow(None, expanded) for tool, config in tools])
 
 
 def workflow_of(name: str, pieces: tuple[Piece, ...] = (), handoffs: Handoffs = ()) -> Workflow:
@@ -89,25 +88,23 @@ def _told_apart(names: list[str]) -> list[str]:
     return names if len(set(names)) == len(names) else distinct_names(names)
 
 
-def _reach(entries: Sequence[Agent[Any]]) -> tuple[list[_Reached], list[str], dict[tuple[int, int], None]]:
-    """Every agent that handoffs lead to, their names, and the handoffs by position."""
-    distinct = dict(zip(map(id, entries), entries, strict=True))
-    found: list[_Reached] = list(distinct.values())
-    position: dict[int | str, int] = dict(zip(distinct, count(), strict=False))
-    names = []
+def _reach(entries: Iterable[Agent[Any]]) -> tuple[list[Agent[Any] | str], dict[tuple[int, int], None]]:
+    """Every agent that handoffs lead to, and the handoffs by position. A string is an agent's name alone."""
+    found: list[Agent[Any] | str] = list({id(agent): agent for agent in entries}.values())
+    position: dict[int | str, int] = {id(agent): index for index, agent in enumerate(found)}
     handoffs: dict[tuple[int, int], None] = {}
     for source, agent in enumerate(found):  # grows while we go
-        if isinstance(agent, str):
-            names.append(agent)
-            continue
-        names.append(agent.name)
-        for each in agent.handoffs:
-            target = each if isinstance(each, Agent) else internals.handoff_target(each) or each.agent_name
+        for target in () if isinstance(agent, str) or not agent.handoffs else _targets(agent):
             index = position.setdefault(target if isinstance(target, str) else id(target), len(found))
             if index == len(found):
                 found.append(target)
             handoffs[source, index] = None
-    return found, names, handoffs
+    return found, handoffs
+
+
+def _targets(agent: Agent[Any]) -> Iterator[Agent[Any] | str]:
+    for each in agent.handoffs:
+        yield each if isinstance(each, Agent) else internals.handoff_target(each) or each.agent_name
 
 
 def _member(agent: Agent[Any], name: str, config: RunConfig) -> Member:

@@ -17,7 +17,7 @@ class ToolScope(Scope):
     _in_check: tuple[int, Step] | None = None  # the untraced guardrail that last called a model
 
     def __init__(self, parent: Scope, data: FunctionSpanData) -> None:
-        Scope.__init__(self, parent)
+        super().__init__(parent)
         self.in_runner = False
         self.refusals: list[Step] = []
         if self.agent is None and (agent := parent.working_agent()):

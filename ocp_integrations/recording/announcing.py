@@ -1,21 +1,16 @@
 """The `on_document` callback."""
 
-from collections.abc import Callable
-from typing import Any
-
 from ocp_integrations._trouble import warn_once
 from ocp_integrations.recording.draft import Draft
 from ocp_integrations.recording.guard import guarded
 from ocp_integrations.store import forks
 
 
-def announce(draft: Draft, data: bytes) -> None:
-    if "on_document" in draft.options:
-        _call(draft.options["on_document"], data)
-
-
 @guarded
-def _call(callback: Callable[[Any], object], data: bytes) -> None:
+def announce(draft: Draft, data: bytes) -> None:
+    callback = draft.options.get("on_document")
+    if callback is None:
+        return
     with forks.delayed():
         from ocp_integrations.document.models import Document
 

@@ -60,11 +60,9 @@ class LiveRun:
         self.describe(Rank.ENVIRONMENT, ambient)
 
     def __del__(self) -> None:
-        try:
+        with suppress(Exception):  # half made, or Python is shutting down
             self._dropped = True
             process.dropped(self)
-        except Exception:  # half made, or Python is shutting down
-            return
 
     @property
     def id(self) -> str:
