@@ -37,13 +37,12 @@ from ocp_integrations.cost.wire.endpoints import Endpoint, endpoint_of
 from ocp_integrations.cost.wire.exchange import Exchange, exchange_for
 from ocp_integrations.cost.wire.gemini import grounding_fees
 from ocp_integrations.cost.wire.media import realtime_reply
-from ocp_integrations.cost.wire.openai import (
+from ocp_integrations.cost.wire.openai import chat_reply, responses_reply
+from ocp_integrations.cost.wire.openai_usage import (
     audio_tokens,
-    chat_reply,
     gateways_usd,
     openai_tokens,
     reported_usd,
-    responses_reply,
     with_hidden_reasoning,
 )
 from ocp_integrations.document.text import digest

@@ -3,11 +3,15 @@
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from math import isfinite
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
+# Any JSON but an object. As `Shape | Other`, a field of the wrong type does not spoil the rest of a reply.
+Other = str | int | float | bool | list[Any] | None
+
+_Shape = TypeVar("_Shape", bound=Struct)
 _NOTHING: dict[str, Any] = {}
 
 
@@ -36,6 +40,11 @@ def getter(holder: Any) -> Callable[[str], Any]:
         fields: dict[str, Any] = vars(holder) | extra if extra else vars(holder)
         return fields.get
     return partial(field, holder)
+
+
+def shaped(holder: Any, shape: type[_Shape]) -> _Shape:
+    """`holder` as a struct. Its values are not checked or converted, and a missing one is None."""
+    return holder if type(holder) is shape else shape(*map(getter(holder), shape.__struct_fields__))
 
 
 def entries(holder: Any, name: str) -> list[Any]:

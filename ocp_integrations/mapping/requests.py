@@ -99,7 +99,7 @@ class Requests:
         self._clock = 0
         self._only_hooks = True  # which never repeat each other
         self._wires: list[Request] = []  # as they started
-        self._wire_names: set[str] = set()
+        self._wire_models: set[str | None] = set()
         # Reports that count by themselves so far, as they ended.
         self._hooks: dict[Request, None] = {}
         self._spans: dict[Request, None] = {}
@@ -122,7 +122,7 @@ class Requests:
             if fact.within is not None and (report := self.by_key.get(fact.within)):
                 self._inside.setdefault(fact.within, []).append(request)
                 if report.ended is None and same.may_name_one_model(report, request):
-                    self._merge(report, into=[request])  # until its end says more, if it ever ends
+                    self._enclose(report, request)
         return request
 
     def end(self, fact: RequestEnded) -> None:
@@ -139,6 +139,8 @@ class Requests:
             request.sent = request.own_sent = replace(sent, model=model, provider=provider, effort=effort)
         if request.repeats:
             request.take_in_repeats()
+        if self._only_confirms(request, fact):
+            return
         if was_merged:
             self._merge(request, into=self._counted_as[request])
         elif not self._only_hooks:
@@ -150,10 +152,27 @@ class Requests:
     def mark_duplicates(self) -> None:
         """Match the reports that never ended. Call it after the last fact."""
         for request in () if self._only_hooks else reversed(self.by_key.values()):
+            if request.ended is None and request.repeats:
+                request.take_in_repeats()
             if request.ended is None and not (request.sent.on_wire or request.duplicate):
                 self._match(request)
                 request.last = self._clock + 1
                 self._keep(request)
+
+    def _enclose(self, report: Request, wire: Request) -> None:
+        """Count an open report as the HTTP request that is sent inside it, until its end says more."""
+        if report in self._counted_as:  # this is another try
+            self._merge(report, into=[wire])
+        else:
+            self._counted_as[report], wire.repeats, report.duplicate = [wire], (report,), True
+            self.changed.append(report)
+
+    def _only_confirms(self, report: Request, end: RequestEnded) -> bool:
+        """Whether a report ends with the very reply of the one HTTP request inside it, as most hooks' do."""
+        inside = self._inside.get(end.request)
+        if inside is None or len(inside) > 1 or end.requested is not None or end.reply.tokens is None:
+            return False
+        return inside[0].own_reply == end.reply and inside[0].repeats == (report,)
 
     def _keep(self, report: Request) -> None:
         """Index a report that counts, so that a later report of the same request can find it."""
@@ -161,7 +180,7 @@ class Requests:
         if report.duplicate or report.reply.kind == "replayed":
             return
         if sent.on_wire:
-            self._wire_names.update(report.names)
+            self._wire_models.update((sent.model, report.reply.model, (report.own_sent or sent).model))
             self._seen.add(report)
         elif sent.by_hand:
             self._by_hand[report] = None
@@ -194,10 +213,6 @@ class Requests:
 
         With an empty `into`, it counts by itself.
         """
-        if len(into) == 1 and self._counted_as.get(report) == into:  # it was merged when the request left
-            into[0].take_in_repeats()
-            self.changed += into[0], report
-            return
         before = self._counted_as.pop(report, [])
         for counted in before:
             counted.repeats = tuple(x for x in counted.repeats if x.sent.request != report.sent.request)
@@ -295,7 +310,8 @@ class Requests:
         )
         if found := list(islice(equal, 1)):
             return found
-        if given.names and not any(repeats.same_model(x, y) for x in given.names for y in self._wire_names):
+        on_wire = filter(None, self._wire_models)
+        if given.names and not any(repeats.same_model(x, y) for y in on_wire for x in given.names):
             return []
         latest = islice(self._ungiven_wires(given), same.MOST_COMPARED)
         restated = (wire for wire in latest if same.restates(given, wire))

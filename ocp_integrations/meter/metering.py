@@ -24,6 +24,7 @@ from ocp_integrations.shim import (
     endpoint_of,
     exchange_for,
     guarded,
+    has_limit,
     limit_reached,
     payer,
     stray_run,
@@ -93,7 +94,9 @@ class Try:
         self.exchange, self._is_poll, self._within = exchange, is_poll, within
         self._place: tuple[LiveRun, int | None] | None = run, step_key
         self.is_sending = False
-        self.refusal: LimitExceeded | None = None if is_poll else limit_reached(run, on_wire=True)
+        self.refusal: LimitExceeded | None = None
+        if has_limit(run) and not is_poll:
+            self.refusal = limit_reached(run, on_wire=True)
         self._request = None if is_poll else self._report()
         if self.refusal is not None:
             self.end(REPLAYED)  # so that a hook's report of it is not counted either
@@ -122,13 +125,10 @@ class Try:
 
     def whole(self, status: int, headers: Headers, body: bytes) -> None:
         """The reply has been read, and `body` is decompressed."""
-        is_one_object = status < 300 and type(body) is bytes and body.startswith(b"{")
-        if is_one_object and self.exchange.reads_body and not framer_for(_content_type(headers)):
-            reply = CUT_SHORT
-            try:
-                reply = self.exchange.whole(body, headers.get)
-            finally:
-                self.end(reply)
+        is_object = status < 300 and type(body) is bytes and body.startswith(b"{")
+        reply = self.exchange.whole(body, headers.get) if is_object else CUT_SHORT
+        if reply.is_metered:  # else it may be a stream, since lines of JSON also start with a brace
+            self.end(reply)
         elif tap := self.tap(status, headers):
             tap.feed(body)
             tap.close(at_end=True)

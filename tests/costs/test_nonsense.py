@@ -6,13 +6,14 @@ from hypothesis import strategies as st
 from msgspec.structs import astuple
 
 from ocp_integrations.cost.tokens import UNITS, checked_tokens, is_count
-from ocp_integrations.cost.wire import anthropic, bedrock, gemini, openai
+from ocp_integrations.cost.wire import anthropic, bedrock, gemini
+from ocp_integrations.cost.wire.openai_usage import openai_tokens
 from tests.costs.nonsense import check_readings
 from tests.costs.replies import encoded, exchange_at, reply, streams
 
 
 def test_spoiled_usage_gives_possible_tokens_or_none():
-    readers = openai.openai_tokens, anthropic.anthropic_tokens, bedrock.bedrock_tokens, gemini.gemini_tokens
+    readers = openai_tokens, anthropic.anthropic_tokens, bedrock.bedrock_tokens, gemini.gemini_tokens
 
     check_readings(lambda record: [read(record) for read in readers])
 
@@ -27,9 +28,9 @@ def test_cache_is_taken_out_of_input_only_where_it_was_in():
 
 _SCALARS = st.sampled_from([None, 0, 7, -1, 10**30, 1.5, True, "", "message", "fallback", "refusal", "AUDIO"])
 # Every name in the readers' source, so that a new field is spoiled too.
-_SOURCES = "".join(path.read_text(encoding="utf-8") for path in Path(openai.__file__).parent.glob("*.py"))
-_NAMES = sorted({*re.findall(r'\("(\w+)"\)|, "(\w+)"\)', _SOURCES)})
-_KEYS = st.sampled_from([first or second for first, second in _NAMES])
+_SOURCES = "".join(path.read_text(encoding="utf-8") for path in Path(gemini.__file__).parent.glob("*.py"))
+_NAMES = sorted({*re.findall(r'\("(\w+)"\)|, "(\w+)"\)|\n    (\w+): ', _SOURCES)})
+_KEYS = st.sampled_from(["".join(groups) for groups in _NAMES])
 _JSON = st.recursive(
     _SCALARS, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(_KEYS, inner, max_size=6)
 )

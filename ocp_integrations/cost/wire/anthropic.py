@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ocp_integrations.cost.fields import entries, field, getter, word
 from ocp_integrations.cost.tokens import CUT_SHORT, Reply, Tokens, checked_tokens, checked_units, is_count
 from ocp_integrations.cost.wire.bodies import decoded
-from ocp_integrations.cost.wire.openai import reported_usd
+from ocp_integrations.cost.wire.openai_usage import reported_usd
 
 # A refusal before any output reports its tokens whether or not it is billed. Its category decides.
 _BILLED_REFUSALS = ("bio", "frontier_llm", "reasoning_extraction")

@@ -11,7 +11,7 @@ from ocp_integrations.cost.fields import entries, field, getter, word
 from ocp_integrations.cost.tokens import CUT_SHORT, Reply, Tokens, checked_tokens, checked_units
 from ocp_integrations.cost.wire.anthropic import Message, messages_reply, messages_stream
 from ocp_integrations.cost.wire.bodies import Skipped, decoded
-from ocp_integrations.cost.wire.openai import openai_tokens
+from ocp_integrations.cost.wire.openai_usage import openai_tokens
 
 Header = Callable[[str], str | None]  # a reply's header by its lower-case name
 

@@ -70,14 +70,14 @@ class Asked(Struct, gc=False):
 
     @property
     def effort(self) -> str | None:
-        effort = (
-            self.reasoning_effort or field(self.reasoning, "effort") or field(self.output_config, "effort")
-        )
-        if effort is None and (self.generationConfig or self.generation_config):
+        if self.reasoning_effort or self.reasoning or self.output_config:
+            nested = field(self.reasoning, "effort") or field(self.output_config, "effort")
+            return word(self.reasoning_effort or nested)
+        if self.generationConfig or self.generation_config:
             thinking = field(self.generationConfig, "thinking_config") or self.generation_config
             level = word(field(thinking, "thinking_level") or field(thinking, "thinkingLevel"))
             return level and level.lower()
-        return word(effort)
+        return None
 
     @property
     def tier(self) -> str | None:

@@ -16,6 +16,7 @@ from ocp_integrations.cost.wire import anthropic, bedrock, cohere, gemini, media
 from ocp_integrations.cost.wire.bedrock import Header
 from ocp_integrations.cost.wire.bodies import Asked, Body, WithTools, asked_in, decoded, image_model
 from ocp_integrations.cost.wire.endpoints import Endpoint, Format
+from ocp_integrations.cost.wire.openai_usage import gateways_usd, reported_usd
 
 _GROQS_LEAST_SECONDS = 10  # that it bills for a transcription
 
@@ -46,7 +47,7 @@ class Exchange:
     def whole(self, body: bytes, header: Header) -> Reply:
         """From the decompressed body of a reply with a 2xx status."""
         reply = self._completed(self._whole(body, header))
-        usd = openai.gateways_usd(header)
+        usd = gateways_usd(header)
         return reply if usd is None or reply.partial or reply.kind != "billed" else replace(reply, usd=usd)
 
     def event(self, data: bytes) -> None:
@@ -64,7 +65,7 @@ class Exchange:
             return CUT_SHORT
         reply = self._completed(self._streamed(header, *self._marked.values()))
         self._first, self._marked = b"", {}
-        usd = openai.gateways_usd(header)
+        usd = gateways_usd(header)
         return replace(reply, usd=usd) if usd and reply.kind == "billed" else reply
 
     def _whole(self, body: bytes, header: Header) -> Reply:
@@ -217,7 +218,7 @@ class _Embeddings(Exchange):
 
     def _whole(self, body: bytes, header: Header) -> Reply:
         result = decoded(body, media.Result)
-        return replace(media.embeddings_reply(result), usd=openai.reported_usd(field(result, "usage")))
+        return replace(media.embeddings_reply(result), usd=reported_usd(field(result, "usage")))
 
 
 class _Images(Exchange):
@@ -225,7 +226,7 @@ class _Images(Exchange):
 
     def _whole(self, body: bytes, header: Header) -> Reply:
         result = decoded(body, media.Images)
-        return replace(media.images_reply(result), usd=openai.reported_usd(field(result, "usage")))
+        return replace(media.images_reply(result), usd=reported_usd(field(result, "usage")))
 
 
 class _Transcription(Exchange):
