@@ -21,6 +21,7 @@ import pyarrow.parquet as pq
 import ocp_integrations as ocp
 from ocp_integrations.archive import archive_runs
 from ocp_integrations.archive.writing import parquet_writer
+from ocp_integrations.storage.names import new_run_id
 
 ARCHIVED_DAYS, LOOSE_DAYS = 10, 30
 FIRST_DAY = datetime(2026, 5, 1, tzinfo=UTC)
@@ -67,13 +68,13 @@ def recorded(number: int) -> tuple[str, list[str], list[timedelta]]:
 
 
 def write_runs(folder: Path, runs: int, days: int) -> dict:
-    (folder / ".ocp").mkdir(parents=True)  # as a recorder leaves it
+    folder.mkdir(parents=True)
     size, ids = 0, []
     for number in range(runs):
         old_id, pieces, offsets = recorded(number % RECORDED)
         start = FIRST_DAY + timedelta(days=days, minutes=-1) * ((number + random.random()) / runs)
         segment = os.urandom(6).hex()
-        run_id = f"{start:%Y%m%d-%H%M%S-%f}-{segment}"
+        run_id = new_run_id(int(start.timestamp() * 1e6), segment)
         times = {each: (start + each).isoformat(timespec="microseconds")[:26] + "Z" for each in set(offsets)}
         text = "".join(piece + times[each] for piece, each in zip(pieces, offsets, strict=False)) + pieces[-1]
         text = text.replace(old_id, run_id).replace(old_id[-12:], segment)

@@ -26,7 +26,7 @@ from ocp_integrations.reading.selection import Selection
 from ocp_integrations.reading.sources import DayFile, File, Skipped, Sources, StoredDocument, checked_output
 from ocp_integrations.reading.survey import Member, Progress, Survey
 from ocp_integrations.reading.workers import threaded
-from ocp_integrations.storage import hints, open_store
+from ocp_integrations.storage import open_store
 from ocp_integrations.storage.names import ARCHIVE_TABLE, document_name
 from ocp_integrations.storage.tree import ARCHIVE, TOMBSTONE, ChangedError, Tree, Version
 
@@ -83,7 +83,6 @@ def archive_runs(
         if progress:
             progress(done := done + len(families), total)
     _remove_tombstones(survey)
-    _remove_hints(tree, sources.hints[tree])
     for folder in {file.name.rpartition(f"{ARCHIVE}/")[0] for file in sources.day_files()}:
         with tree.maintaining(folder):  # which removes what a killed archiver had half written
             pass
@@ -205,15 +204,6 @@ def _under_own_name(document: StoredDocument) -> StoredDocument:
     own = document_name(document.run.id)
     is_restored = document.name != own and re.sub(r"\.\d+(?=\.ocp\.json$)", "", document.name) == own
     return document._replace(name=own) if is_restored else document
-
-
-def _remove_hints(tree: Tree, listed: list[str]) -> None:
-    """Those of long runs that are no longer loose. A late verdict may bring a misnamed document back."""
-    loose = set(tree.listing().documents if listed else ())
-    for name in listed:
-        folder, run_id, kind = hints.hinted(name)
-        if kind == hints.LONG and folder + document_name(run_id) not in loose:
-            tree.erase(name)
 
 
 def _remove_tombstones(survey: Survey[None]) -> None:

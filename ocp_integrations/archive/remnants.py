@@ -1,4 +1,4 @@
-"""Erasing what runs leave beside their documents: aliases, hints, journals, spooled and staged files."""
+"""Erasing what runs leave beside their documents: aliases, journals, spooled and staged files."""
 
 import re
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from ocp_integrations.document.vocabulary import DOCUMENT_SUFFIX
 from ocp_integrations.reading.parse import UnreadableError, parse
 from ocp_integrations.reading.run import RunRecord
 from ocp_integrations.reading.workers import threaded
-from ocp_integrations.storage import hints, journal, names, open_store
+from ocp_integrations.storage import journal, names, open_store
 from ocp_integrations.storage.draft import Snapshot
 from ocp_integrations.storage.folder import Folder
 from ocp_integrations.storage.location import checked_location
@@ -57,9 +57,6 @@ class Remnants:
                     self._erase_copy(documents, name)
         for alias, targets in aliases.items():
             self._erase_alias(folder, alias, targets)
-        for name in () if self._dry_run else self._tree.names(f"{folder}{names.HINTS}/"):
-            if hints.hinted(name)[1] in self._ids:
-                self._tree.erase(name)
 
     def _aliases(self, folder: str) -> dict[str, list[str]]:
         store, under = open_store(self._tree.root), f"{folder}{names.ALIASES}/"

@@ -1,29 +1,30 @@
 """What a listing tells about loose documents without opening them.
 
 What is relied on survives a copy or a restore. A name that this library gave begins with the run's id,
-which often holds the time when the run began. Where that misleads, the writer left a hint. And nothing in
-a document happened after its file was written.
+which often holds the time when the run began. Where that misleads there is a hint (`storage.hints`), unless
+release 0.1 wrote the document. And nothing in a document happened after its file was written.
 """
 
 import re
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 from heapq import nlargest
 from itertools import chain, filterfalse
 from math import inf
+from operator import itemgetter
 
 from ocp_integrations.document.vocabulary import DOCUMENT_SUFFIX
 from ocp_integrations.reading.run import RunRecord
 from ocp_integrations.reading.sources import File, Sources
-from ocp_integrations.storage import hints
 from ocp_integrations.storage.hints import MAX_EARLIER_SECONDS, MAX_LATER_SECONDS, TIMED_ID, epoch_of
 
 _TIMED_NAME = re.compile(rf"(?:.*/)??{TIMED_ID}\.ocp\.json", re.ASCII)
 _UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _ID_NAME = re.compile(rf"({TIMED_ID}|{_UUID}|(trace_|run-)[0-9a-f]{{32}})[\w.-]*\.ocp\.json")
-_TIMED_LENGTH = len("20260501-100000-000000-0123456789ab.ocp.json")
+_TIMED_LENGTH = len("20260501-100000-00000z-0123456789ab.ocp.json")
 _SECOND = slice(-_TIMED_LENGTH, len("20260501-100000") - _TIMED_LENGTH)  # of a timed name
+_MARK = -len("z-0123456789ab.ocp.json")
 _SECOND_FORMAT = "%Y%m%d-%H%M%S"
 
 _MAX_SKEW_SECONDS = 3600  # between the clocks of a writer and of the store
@@ -59,14 +60,25 @@ class Index:
         oldest = oldest_write(since)
         yield from (file for file, at in zip(self._others, self._write_times(), strict=True) if at >= oldest)
 
-    def hinted(self, kind: str, since: float) -> Iterator[File]:
-        """The documents that have a hint of this kind, and may have been written since an epoch time."""
-        oldest = oldest_write(since)
-        for tree, names in self._sources.hints.items():
-            found = map(hints.hinted, names)
-            wanted = {folder + run_id + DOCUMENT_SUFFIX for folder, run_id, each in found if each == kind}
-            listed = wanted.intersection(self._sources.documents[tree]) if wanted else ()
-            yield from (File(tree, name) for name in listed if tree.written(name) >= oldest)
+    def unmarked(self) -> Iterator[File]:
+        """The documents whose names do not rule out that release 0.1 wrote them."""
+        timed = ((tree, name) for tree, names in self._timed.items() for name in names if name[_MARK] != "z")
+        return chain(map(File._make, timed), self._others)
+
+    def last_named(self, count: int) -> Iterator[File]:
+        """In each source, the documents with the latest times in their names."""
+        for tree, names in self._timed.items():
+            yield from (File(tree, name) for name in nlargest(count, names, key=itemgetter(_SECOND)))
+
+    def last_uploaded(self, count: int) -> Iterator[File]:
+        """In each bucket, the documents that were written last. A folder's listing does not tell that."""
+        for tree, names in self._timed.items():
+            if tree.is_remote:
+                yield from (File(tree, name) for name in nlargest(count, names, key=tree.written))
+
+    def have_parts(self, ids: set[str]) -> bool:
+        """Whether each of these runs has a part, such as a hint."""
+        return not ids or ids <= {file.base_name.rpartition("-part-")[0] for file in self._others}
 
     def named(self, starts: Collection[str]) -> Iterator[File]:
         """The documents whose file names begin with one of `starts`."""
@@ -81,9 +93,11 @@ class Index:
         return [file for file in self._others if not _ID_NAME.fullmatch(file.base_name)]
 
     def sample(self) -> Iterator[File]:
-        """A few documents from all over, to check that their names tell the truth."""
+        """A few documents of each kind of name, to check that names tell the truth."""
         for tree, names in self._timed.items():
-            yield from (File(tree, name) for name in names[:: len(names) // _SAMPLES + 1])
+            unmarked = [name for name in names if name[_MARK] != "z"]
+            for some in (names, unmarked):
+                yield from (File(tree, name) for name in some[:: len(some) // _SAMPLES + 1])
         yield from self._others[:: len(self._others) // _SAMPLES + 1]
 
     def start_of_latest(self, count: int) -> float:
@@ -105,6 +119,14 @@ def is_misnamed(file: File, run: RunRecord, started: datetime | None) -> bool:
         is_own = file.name[-_TIMED_LENGTH:] == run.id + DOCUMENT_SUFFIX
         return not (is_own and -MAX_EARLIER_SECONDS <= lag <= MAX_LATER_SECONDS)
     return not file.base_name.startswith(run.id) and _ID_NAME.fullmatch(file.base_name) is not None
+
+
+def written_since(since: float, files: Iterable[File]) -> list[File]:
+    """Those that may tell of something at an epoch time, or later."""
+    if since == -inf:
+        return list(files)
+    oldest = oldest_write(since)
+    return [file for file in files if file.tree.written(file.name) >= oldest]
 
 
 def oldest_write(since: float) -> float:

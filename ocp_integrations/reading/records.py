@@ -360,6 +360,7 @@ class RunFields(Struct):
 
 class Producer(Record):
     name: str | None = None
+    version: Any = None
 
 
 class Document(Struct):

@@ -117,7 +117,6 @@ class Sources:
     def __init__(self, locations: Iterable[str], caching: bool = True) -> None:
         self.skipped: list[Skipped] = []
         self.documents: dict[Tree, list[str]] = {}
-        self.hints: dict[Tree, list[str]] = {}
         self._whole_trees: set[Tree] = set()  # not those of single documents
         self._outputs: list[tuple[Tree, str]] = []
         self._archives: dict[tuple[Tree, str], None] = {}  # the folders to look in for day files
@@ -133,7 +132,7 @@ class Sources:
         """Only the archive in a folder or at a URL, for which the loose documents need not be listed."""
         sources = cls(())
         tree = RemoteTree(output) if is_url(output) else LocalTree(output)
-        sources._add_listing(tree, Listing([], {}, [], [], []))
+        sources._add_listing(tree, Listing([], {}, [], []))
         return sources
 
     def day_files(self) -> list[DayFile]:
@@ -159,10 +158,6 @@ class Sources:
     def outputs(self) -> set[str]:
         """The locations for which runs may be waiting to be stored."""
         return {checked_location(tree.locate(folder) or ".") for tree, folder in self._outputs}
-
-    def has_work_folders(self) -> bool:
-        """False for a copy that left out the hidden files, and with them the hints."""
-        return self.documents.keys() <= {tree for tree, _ in self._outputs}
 
     def folders(self, tree: Tree) -> list[str]:
         """Those of the tree that a recorder or an archiver may be writing to."""
@@ -208,7 +203,7 @@ class Sources:
                 names += (document_name(each) for each in listed if derived_run_id(each) == each)
 
     def _add_listing(self, tree: Tree, listing: Listing) -> None:
-        self.documents[tree], self.hints[tree] = listing.documents, listing.hints
+        self.documents[tree] = listing.documents
         self._outputs += ((tree, folder) for folder in listing.outputs)
         self.skipped += map(Skipped._make, listing.problems)
         self._whole_trees.add(tree)

@@ -9,23 +9,23 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from math import inf
 from sys import intern
 from typing import Generic, NamedTuple, TypeVar
 
-from ocp_integrations.document.vocabulary import CONTINUES
+from ocp_integrations.document.vocabulary import CONTINUES, PRODUCER_NAME
 from ocp_integrations.reading.archived import DAY, Archive, Rows, day_of
 from ocp_integrations.reading.copies import Resolved, families, ids_of, resolve
-from ocp_integrations.reading.index import Index, day_in, is_misnamed
+from ocp_integrations.reading.index import Index, day_in, is_misnamed, written_since
 from ocp_integrations.reading.parse import UnreadableError
+from ocp_integrations.reading.records import Producer
 from ocp_integrations.reading.run import RunRecord
 from ocp_integrations.reading.sources import File, Skipped, Sources, StoredDocument
 from ocp_integrations.reading.workers import batched, mapped, threaded
-from ocp_integrations.storage import hints
 
 T = TypeVar("T")
 Summarize = Callable[[Iterator[RunRecord]], T]
@@ -33,12 +33,14 @@ Progress = Callable[[int, int], None]  # files done, files in all
 
 _CHUNK_FILES = 500
 _BATCH_FAMILIES = 2000
-_FEW_FILES = 20_000  # searching these takes a fraction of a second
+# Searching this many takes a fraction of a second.
+_FEW_FILES = 20_000
+_FEW_OBJECTS = 20
+_FIRST_RELEASE = Producer(PRODUCER_NAME, "0.1.0")
 _CLASH = "a run that began differently has the same id, %r"
 _CONTINUES = CONTINUES.encode()
 _STARTED = re.compile(rb'"started_at": ?"([\d-]{10}T[\d:]{8})')
 _TIMES = re.compile(rb'_at": ?"([\d-]{10}T[\d:]{8})')
-_FINAL_ENDINGS = ("finished", "refused")  # after any other, a run may be taken up again
 
 
 class Head(NamedTuple):
@@ -46,7 +48,6 @@ class Head(NamedTuple):
 
     ids: tuple[str, ...]  # its own, then those that it links to
     day: str | None
-    open_since: float  # its start as an epoch time, if it was left unfinished; else inf
 
 
 class Member(NamedTuple):
@@ -62,7 +63,8 @@ class Chunk(Generic[T]):
     heads: list[Head | None] = field(default_factory=list)  # one a file; None where there is no run
     skipped: list[Skipped] = field(default_factory=list)
     gone: list[int] = field(default_factory=list)
-    has_misnamed: bool = False
+    misnamed: set[str] = field(default_factory=set)  # the ids of the documents whose names mislead
+    has_unhinted: bool = False  # a document is from release 0.1, which wrote no hints
 
     def members(self, files: list[File]) -> Iterator[Member]:
         return (Member(head, file) for head, file in zip(self.heads, files, strict=True) if head)
@@ -151,45 +153,42 @@ class Survey(Generic[T]):
         since, until = _epoch(rows.selection.since, -inf), _epoch(rows.selection.until, inf)
         active = _epoch(rows.active_since, -inf)
         starts = rows.id_starts if rows.ids is None else rows.ids
-        self._read(index.hinted(hints.MISNAMED, max(since, active)))
-        expected = len(self.chunks)  # these are misnamed, which says nothing of the others
-        if starts is not None:
-            self._read(chain(index.named(starts), index.freely_named()))
-        else:
+        if starts is None:
             self._read(index.started_in(max(since, active), until))
-        if active > -inf:
-            self._read(index.hinted(hints.LONG, active))
-        if not self.has_read_all:
-            self._search_unhinted(since, until, active, by_id=starts is not None)
+        else:
+            self._read(chain(index.named(starts), index.freely_named()))
+        if self.has_read_all:
+            return
         self._read(index.sample())
-        self._follow(())
-        if any(chunk.has_misnamed for _, chunk in self.chunks[expected:]):
+        if active > -inf:
+            few = _FEW_OBJECTS if self.sources.is_remote else _FEW_FILES
+            recent = written_since(active, {*index.last_named(few), *index.last_uploaded(few)})
+            self._search(recent, partial(_is_active_since, _iso_second(active)))
+        # A late verdict brings an archived document back without its hint, so the archive is asked for ids.
+        linked = replace(rows, condition="len(ids) > 1") if starts is None else rows
+        archived = self._rows_with(linked)
+        self._follow(name for head in archived if len(head.ids) > 1 for name in head.ids)
+        if starts is None:
+            self._search_unhinted(max(since, active), until)
+        elif found := [head for head in (*self._heads, *archived) if any(map(rows.takes_id, head.ids))]:
+            self._search_unhinted(min(map(_earliest_start, found)), None)
+        if not index.have_parts({each for _, chunk in self.chunks for each in chunk.misnamed}):
             self._read(index.all())
 
-    def _search_unhinted(self, since: float, until: float, active: float, *, by_id: bool) -> None:
-        """Look for documents that should have a hint: release 0.1 wrote none, and a copy may lack them."""
-        is_local = not self.sources.is_remote
-        is_cheap = is_local and self._index.count <= _FEW_FILES
-        if active > -inf and is_cheap:
-            self._search(self._index.all(), partial(_is_active_since, _iso_second(active)))
-        if by_id or until < inf:
-            first = self._earliest_open(since, until, by_id=by_id)
-            if is_cheap or (is_local and not self.sources.has_work_folders()):
-                first = since
-            if first < inf:
-                began_by = _iso_second(-inf if by_id else until)
-                self._search(self._index.started_in(first), partial(_continues_or_began_by, began_by))
+    def _search_unhinted(self, since: float, until: float | None) -> None:
+        """Search what release 0.1 may have written, for continuations and for runs that began in a window.
 
-    def _earliest_open(self, since: float, until: float, *, by_id: bool) -> float:
-        """The earliest start of a selected run that was left unfinished; inf if there is none."""
-        is_open = f"coalesce(ending NOT IN {_FINAL_ENDINGS}, true)"
-        columns = f"{'ids' if by_id else '[]'}, epoch(min(started) FILTER ({is_open}))"
-        archived = self._archive.select(columns, self.rows, "GROUP BY ALL")
-        self._follow(name for ids, _ in archived for name in ids)
-        linked = {name for head in self._heads if self.rows.takes_id(head.ids[0]) for name in head.ids}
-        loose = (head.open_since for head in self._heads if head.ids[0] in linked)
-        starts = chain(loose, (start for _, start in archived if start is not None))
-        return min((start for start in starts if since <= start < until), default=inf)
+        Many files are passed over if none of those read so far, a sample among them, is from that release.
+        """
+        is_needed = any(chunk.has_unhinted for _, chunk in self.chunks)
+        is_remote = self.sources.is_remote
+        if not (is_needed or is_remote) and any(islice(self._index.unmarked(), _FEW_FILES, None)):
+            return
+        files = written_since(since, self._index.unmarked())
+        if is_needed or not is_remote or len(files) <= _FEW_OBJECTS:
+            window = None if until is None else (_iso_second(since), _iso_second(until))
+            self._search(files, partial(_continues_or_began_in, window))
+            self._follow(())
 
     def _search(self, among: Iterable[File], is_wanted: Callable[[bytes], bool]) -> None:
         """Read the documents that pass a test of their bytes, which costs a fraction of parsing them."""
@@ -231,7 +230,7 @@ class Survey(Generic[T]):
 
         A copy is on its original's day, but the run that a document continues may be on any earlier one.
         """
-        rows = [Head((own,), day, inf) for day, own in self._archive.in_several(self.rows)] * 2
+        rows = [Head((own,), day) for day, own in self._archive.in_several(self.rows)] * 2
         if not self._heads or not self.sources.day_files():
             return rows
         ids = {name for head in self._heads for name in head.ids}
@@ -244,7 +243,7 @@ class Survey(Generic[T]):
         return rows
 
     def _rows_with(self, rows: Rows) -> list[Head]:
-        return [Head(tuple(ids), day, inf) for ids, day in self._archive.select(f"ids, {DAY}", rows)]
+        return [Head(tuple(ids), day) for ids, day in self._archive.select(f"ids, {DAY}", rows)]
 
 
 def _place(file: File) -> str:
@@ -261,16 +260,17 @@ def read_chunk(summarize: Summarize[T], files: list[File]) -> Chunk[T]:
     summary = summarize(runs)
     for _ in runs:  # a stage may stop early, and each file needs its head
         pass
-    return Chunk(summary, notes.heads, notes.skipped, notes.gone, notes.has_misnamed)
+    return Chunk(summary, notes.heads, notes.skipped, notes.gone, notes.misnamed, notes.has_unhinted)
 
 
 def read_documents(files: Sequence[File], notes: Chunk[None]) -> Iterator[StoredDocument]:
     for at, (file, found) in enumerate(zip(files, _each(_document, files), strict=True)):
         if isinstance(found, StoredDocument):
             run, started = found.run, found.run.started
-            open_since = inf if run.ending in _FINAL_ENDINGS else _epoch(started, -inf)
-            notes.heads.append(Head(ids_of(run), intern(day_of(started)) if started else None, open_since))
-            notes.has_misnamed |= is_misnamed(file, run, started)
+            notes.heads.append(Head(ids_of(run), intern(day_of(started)) if started else None))
+            if is_misnamed(file, run, started):
+                notes.misnamed.add(run.id)
+            notes.has_unhinted |= run.document.producer == _FIRST_RELEASE
             yield found
         else:
             notes.heads.append(None)
@@ -292,9 +292,11 @@ def _passing(is_wanted: Callable[[bytes], bool], files: list[File]) -> list[int]
     return [at for at, data in enumerate(_each(_bytes_of, files)) if data and is_wanted(data)]
 
 
-def _continues_or_began_by(second: bytes, data: bytes) -> bool:
+def _continues_or_began_in(window: tuple[bytes, bytes] | None, data: bytes) -> bool:
+    if _CONTINUES in data or window is None:
+        return _CONTINUES in data
     started = _STARTED.search(data)
-    return _CONTINUES in data or started is None or started[1] <= second
+    return started is None or window[0] <= started[1] <= window[1]
 
 
 def _is_active_since(second: bytes, data: bytes) -> bool:
@@ -310,6 +312,12 @@ def _bytes_of(file: File) -> bytes | None:
     with suppress(UnreadableError):
         return content.data if (content := file.content()) else None
     return None
+
+
+def _earliest_start(head: Head) -> float:
+    """An epoch time before which the run that this document belongs to cannot have begun."""
+    is_first = head.day is not None and len(head.ids) == 1
+    return datetime.fromisoformat(f"{head.day}T00:00Z").timestamp() if is_first else -inf
 
 
 def _epoch(moment: datetime | None, default: float) -> float:

@@ -1,50 +1,65 @@
-"""Empty files that point readers to the few documents whose names mislead.
+"""Hints, which point readers to the few documents whose names mislead.
 
-A reader picks documents by the id and the time in their names, and could find these only by opening all.
+A reader picks documents by the id and the time in their names. That would miss a continuation under an id
+of its own, and a run that began long before or after the time in its id. Each of those gets a hint: an
+empty part of it, named after the run that a reader would look for. Being a document, a hint is copied,
+archived and deleted with the others.
 """
 
 import re
 from datetime import datetime
 from math import inf
+from operator import attrgetter
 
+from ocp_integrations._version import __version__
+from ocp_integrations.document import vocabulary as v
+from ocp_integrations.document.text import digest
+from ocp_integrations.mapping.build import encode
 from ocp_integrations.mapping.facts import Noted
-from ocp_integrations.storage.draft import Saved, Snapshot
+from ocp_integrations.storage import names
+from ocp_integrations.storage.draft import Saved, Snapshot, State
 from ocp_integrations.storage.location import Store
-from ocp_integrations.storage.names import HINTS
+from ocp_integrations.storage.parts import PART
 
-MISNAMED = "misnamed"  # it continues a run that its name does not begin with, or began at another time
-LONG = "long"  # it went on for more than `MAX_LATER_SECONDS` after the time in its name
-
-TIMED_ID = r"[12]\d{7}-\d{6}-\d{6}-[0-9a-f]{12}"
-# How far the times of a run with no hint may lie from that in its id. A span can be given a past start.
+# Release 0.1 wrote no hints, and its ids have a digit in place of the `z`.
+TIMED_ID = r"[12]\d{7}-\d{6}-\d{5}[\dz]-[0-9a-f]{12}"
+# How far the start of a run with no hint may lie from the time in its id.
 MAX_LATER_SECONDS = 300
 MAX_EARLIER_SECONDS = 3600
 
 _is_timed = re.compile(TIMED_ID, re.ASCII).fullmatch
+_time_of = attrgetter("at")
 
 
 def write_hints(snapshot: Snapshot, saved: Saved, store: Store) -> None:
-    notes = [fact for fact in snapshot.facts if type(fact) is Noted and fact.key == "continues"]
-    is_misnamed = not all(map(saved.id.startswith, [saved.home, *(note.value for note in notes)]))
-    if _is_timed(saved.id):
-        named, times = epoch_of(saved.id[:15]), [fact.at for fact in snapshot.facts]
-        lag = min(times) / 1e6 - named
-        is_misnamed |= lag < -MAX_EARLIER_SECONDS or (lag > MAX_LATER_SECONDS and not snapshot.resumed)
-        if max(times) / 1e6 - named > MAX_LATER_SECONDS:
-            store.create(hint_name(saved.id, LONG), b"")
-    if is_misnamed:
-        store.create(hint_name(saved.id, MISNAMED), b"")
+    """Call it whenever a snapshot has been saved. For an ordinary run it writes nothing."""
+    continued = [fact.value for fact in snapshot.facts if type(fact) is Noted and fact.key == "continues"]
+    if continued and not saved.id.startswith(continued[-1]):
+        _write_hint(continued[-1], saved.id, store)
+    elif _is_timed(saved.id) and not _began_on_time(snapshot, epoch_of(saved.id[:15])):
+        _write_hint(saved.id, saved.id, store)
 
 
-def hint_name(run_id: str, kind: str) -> str:
-    return f"{HINTS}/{run_id}.{kind}"
+def _began_on_time(snapshot: Snapshot, named: float) -> bool:
+    """A span can be given a past start, and a block can stand idle before its first fact."""
+    is_first = not snapshot.resumed and snapshot.state < State.STORED
+    if is_first and snapshot.facts[0].at / 1e6 > named + MAX_LATER_SECONDS:
+        return False
+    return bool(min(map(_time_of, snapshot.facts)) / 1e6 >= named - MAX_EARLIER_SECONDS)
 
 
-def hinted(name: str) -> tuple[str, str, str]:
-    """From a hint's name within a tree: its output's folder, the document's id, and the kind."""
-    folder, _, base_name = name.rpartition(f"{HINTS}/")
-    run_id, _, kind = base_name.rpartition(".")
-    return folder, run_id, kind
+def _write_hint(named_after: str, run_id: str, store: Store) -> None:
+    hint_id = names.part_id(named_after, digest(run_id, 12))
+    hint = {
+        "ocp": v.OCP_VERSION,
+        "producer": {"name": v.PRODUCER_NAME, "version": __version__, "capabilities": {}},
+        "privacy": {"profile": "metadata_only"},
+        "run": {"id": hint_id, "ext": {v.ENDING: "paused", v.CONTINUES: run_id, PART: {}}},
+        "nodes": [],
+        "edges": [],
+        "attempts": [],
+    }
+    store.create(names.document_name(hint_id), encode(hint))
 
 
 def epoch_of(second: str) -> float:

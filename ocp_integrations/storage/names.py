@@ -2,9 +2,8 @@
 
     <run id>.ocp.json                   a run's document
     <run id>-<segment>.ocp.json         work that this document could not take: a continuation
-    <run id>-part-<digest>.ocp.json     older attempts of a long run
+    <run id>-part-<digest>.ocp.json     older attempts of a long run, or a hint (see `hints`)
     .ocp/aliases/<id>                   the runs that a resume of this id may mean, the newest last
-    .ocp/hints/<id>.<kind>              says that a document's name misleads
     .ocp/locks/<digit>                  held to change a file
     .ocp/<owner>.lock                   held by a live process that has files here
     .ocp/<owner>.journal                its open runs
@@ -23,7 +22,6 @@ from ocp_integrations.document.vocabulary import DOCUMENT_SUFFIX
 
 WORK_FOLDER = ".ocp"
 ALIASES = f"{WORK_FOLDER}/aliases"
-HINTS = f"{WORK_FOLDER}/hints"
 ARCHIVE_TABLE = "archive/_table.json"
 JOURNAL_SUFFIX, PENDING_SUFFIX, LOCK_SUFFIX = ".journal", ".pending", ".lock"
 STAGED_SUFFIX = ".ocp-staged"
@@ -34,7 +32,8 @@ _MAX_STEM = 100
 
 
 def new_run_id(at_us: int, segment: str) -> str:
-    return f"{_second(at_us // 1_000_000)}-{at_us % 1_000_000:06d}-{segment}"
+    """The `z` tells readers that the writer leaves `hints`, and so that the name can be trusted."""
+    return f"{_second(at_us // 1_000_000)}-{at_us % 1_000_000 // 10:05d}z-{segment}"
 
 
 def derived_run_id(foreign_id: str) -> str:

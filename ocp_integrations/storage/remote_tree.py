@@ -9,7 +9,6 @@ from operator import attrgetter
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 from ocp_integrations.document.vocabulary import DOCUMENT_SUFFIX
-from ocp_integrations.storage.names import HINTS
 from ocp_integrations.storage.tree import (
     DAY_FILE,
     START_BYTES,
@@ -158,7 +157,7 @@ def _version(meta: "ObjectMeta") -> _ObjectVersion:
 
 def _list(client: "ObjectStore", root: str, under: str) -> tuple[Listing, dict[str, float]]:
     """With the epoch time when each object was written."""
-    found, written = Listing([], {}, [], [""], []), {}
+    found, written = Listing([], {}, [], [""]), {}
     for page in client.list(under or None, chunk_size=1000):
         for meta in page:
             name = meta["path"]
@@ -167,8 +166,6 @@ def _list(client: "ObjectStore", root: str, under: str) -> tuple[Listing, dict[s
                 found.documents.append(name)
             elif DAY_FILE.search(f"{root}/{name}"):
                 found.day_files[name] = _version(meta)
-            elif f"{HINTS}/" in name:
-                found.hints.append(name)
     return found, written
 
 

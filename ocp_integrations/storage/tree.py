@@ -11,7 +11,7 @@ from math import inf
 from typing import IO, NamedTuple, Protocol
 
 from ocp_integrations.storage.folder import Folder
-from ocp_integrations.storage.names import ARCHIVE_TABLE, HINTS, WORK_FOLDER
+from ocp_integrations.storage.names import ARCHIVE_TABLE, WORK_FOLDER
 
 ARCHIVE, _, _MARKER_NAME = ARCHIVE_TABLE.partition("/")
 DAY_FILE = re.compile(r"(?:^|/)day=(\d{4}-\d\d-\d\d)/runs\.parquet$")
@@ -44,7 +44,6 @@ class Listing(NamedTuple):
     day_files: dict[str, Version]
     problems: list[tuple[str, str]]  # a location, and why it cannot be read
     outputs: list[str]  # the folders that a recorder has, or may have, written to
-    hints: list[str]
 
 
 class Tree(Protocol):
@@ -99,7 +98,7 @@ class LocalTree:
         return self._prefix + name.replace("/", os.sep)
 
     def listing(self, under: str = "") -> Listing:
-        found = Listing([], {}, [], [], [])
+        found = Listing([], {}, [], [])
         folders = [under]
         while folders:
             folder = folders.pop()
@@ -119,8 +118,6 @@ class LocalTree:
                 if name[0] == ".":
                     if name == WORK_FOLDER:
                         found.outputs.append(folder)
-                        with suppress(PermissionError):  # a reader may be let in to the documents only
-                            found.hints.extend(self.names(f"{folder}{HINTS}/"))
                 elif name[-5:].lower() == ".json" and entry.is_file():
                     if name != _MARKER_NAME:
                         found.documents.append(folder + name)

@@ -27,10 +27,11 @@ def part(name, continues=None, ending="paused", day=1, **run):
     return document(attempt(usd=1), id=name, ext=ext, **times, **run)
 
 
-def timed(hours_ago, ending="finished", continues=None, **run):
-    """A document that costs a dollar, under an id like ours."""
+def timed(hours_ago, ending="finished", continues=None, release="0.2.0", **run):
+    """A document that costs a dollar, under an id like those of a release of ours."""
     time = datetime.now(UTC) - timedelta(hours=hours_ago)
     name = f"{time:%Y%m%d-%H%M%S-%f}-{os.urandom(6).hex()}"
-    made = part(name, continues, ending)
+    made = part(name if release == "0.1.0" else f"{name[:21]}z{name[22:]}", continues, ending)
+    made["producer"] = {"name": "ocp-integrations", "version": release}
     made["run"] |= {"started_at": time.isoformat(), "ended_at": time.isoformat()} | run
     return made

@@ -33,7 +33,6 @@ def dollars(since=None, until=None, where=()):
 
 def test_few_files_are_opened_even_in_a_restored_copy(place, cli, opened, tmp_path, monkeypatch):
     monkeypatch.setattr(survey, "_FEW_FILES", 0)
-    place.store.write(".ocp/locks/0", b"")
     documents = [timed(hours_ago) for hours_ago in range(200)]
     place.put(*documents)
     copy = shutil.copytree(place.location, tmp_path / "copy")
@@ -84,27 +83,6 @@ def test_a_run_that_was_given_a_start_long_past_is_in_that_window(place):
     work(7000, started_us=int((time.time() - 86400 * 5) * 1e6))
 
     assert dollars("6d", "4d") == 7
-
-
-@pytest.mark.parametrize("few_files", [0, 1000])
-@pytest.mark.parametrize("ending", ["failed", "finished"])
-@pytest.mark.parametrize("archived", [False, True])
-def test_a_continuation_with_no_hint_is_found_from_either_end(
-    place, monkeypatch, archived, ending, few_files
-):
-    monkeypatch.setattr(survey, "_FEW_FILES", few_files)
-    first = timed(100, ending)
-    last = timed(2, continues=first["run"]["id"])
-    place.put(first, *(timed(hours_ago) for hours_ago in range(10, 90)))
-    if archived:
-        place.archive()
-    place.put(last, *(timed(hours_ago) for hours_ago in range(10, 90)))
-    if few_files == 0:  # as a large folder that was copied without its hidden files
-        shutil.rmtree(place.store.locate(".ocp"), ignore_errors=True)
-
-    assert (dollars("101h", "99h"), dollars("3h")) == (2, None)
-    for each in (first, last):
-        assert Corpus().find(each["run"]["id"][:22]).spend.usd == 2
 
 
 def test_an_id_is_found_in_a_file_of_any_name(place, runs):

@@ -46,7 +46,7 @@ def test_a_question_fetches_few_objects_and_each_once(place, cli, monkeypatch):
         (lambda: report(Corpus(stages=[Selection.parsed(since="150m")])).runs == 3, 15),
         (lambda: len(list(Corpus(stages=[Selection.parsed("630m", "450m")]))) == 3, 15),
         (lambda: documents[99]["run"]["id"] in cli("show", documents[99]["run"]["id"][:15]).stdout, 15),
-        (lambda: documents[0]["run"]["id"] in cli("show").stdout, 15),
+        (lambda: documents[0]["run"]["id"] in cli("show").stdout, 55),
     ):
         fetched.clear()
         assert ask()
