@@ -20,6 +20,9 @@ _FIELDS = {
 
 def check_document(document):
     assert validate_doc(document) == []
+    if "started_at" not in document["run"] and "-part-" in document["run"]["id"]:
+        assert document["attempts"] == []  # a hint, which the reference reader passes over
+        return
     assert "attempt outside the workflow" not in parse_run(document).dropped
     pieces = {piece["id"] for piece in document["run"]["configuration"]["workflow"]["pieces"]}
     for attempt in document["attempts"]:
