@@ -31,7 +31,7 @@ def recover(
 
     with input_errors():
         options = ambient_options() | checked_options({"output": output, "spool": spool})
-        outbox = Outbox(options)
+        outbox = Outbox(options, set())
         if not is_url(outbox.output):
             if output and not os.path.isdir(outbox.output):
                 raise FileNotFoundError(f"there is no folder {outbox.output}")

@@ -21,9 +21,6 @@ UNDECODABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionErro
 
 Log = dict[str, list[Fact]]
 
-# ASCII, so that any name survives, even one that is not valid Unicode.
-to_json = json.JSONEncoder(separators=(",", ":"), default=astuple).encode
-
 
 def union(earlier: Log, later: Log) -> Log:
     """Segments stay in the order in which they joined, which holds even when hosts' clocks disagree."""
@@ -42,6 +39,13 @@ def lengths(log: Log) -> dict[str, int]:
     return {segment: len(facts) for segment, facts in log.items()}
 
 
+def to_json(value: object) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:  # a name that is not valid Unicode survives only in ASCII escapes
+        return json.dumps(value, separators=(",", ":"), default=astuple).encode()
+
+
 def to_rows(facts: Iterable[Fact]) -> list[list[Any]]:
     return [[type(fact).__name__, *astuple(fact)] for fact in facts]
 
@@ -53,7 +57,7 @@ def from_rows(rows: list[list[Any]]) -> list[Fact]:
 def encode(log: Log) -> str:
     """The facts as one JSON string, which is cheap for readers to skip."""
     segments = [[segment, to_rows(facts)] for segment, facts in log.items()]
-    return to_json({"version": VERSION, "segments": segments})
+    return to_json({"version": VERSION, "segments": segments}).decode()
 
 
 def decode(text: str) -> Log | None:

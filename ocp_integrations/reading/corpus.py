@@ -81,7 +81,7 @@ class Corpus:
         from ocp_integrations.storage.spool import waiting_for
 
         spool = os.environ.get("OCP_SPOOL", "").strip() or None
-        return sum(sum(waiting_for(output, spool)) for output in self.sources.outputs())
+        return sum(waiting_for(output, spool) for output in self.sources.outputs())
 
     def __iter__(self) -> Iterator[RunRecord]:
         scan = self.scan(ignore, staging=False)

@@ -63,7 +63,7 @@ class RunLimit:
 
     def _log(self, run: LiveRun) -> Log:
         earlier = run.earlier_facts()
-        if run.draft.resumed and not earlier:
+        if run.draft.resumes and not earlier:
             message = (
                 "The paused part of a run was not found in its output, so its limit counts from the resume."
             )

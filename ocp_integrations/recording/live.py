@@ -60,13 +60,12 @@ class LiveRun:
         random = os.urandom(12)
         segment = random[:6].hex()
         run_id = derived_run_id(run_id) if run_id else new_run_id(self.now(), segment)
-        self.draft = Draft(run_id, segment, ambient)
+        self.draft = Draft(run_id, segment, ambient, State.OFF if recording_disabled() else State.EMPTY)
         self.tell, self.holds = self.draft.facts.append, self.draft.holds
         # A random start keeps these keys apart from those of other processes that work on the run.
         self.new_key = count(int.from_bytes(random[6:])).__next__
         self.harnesses: set[str] = set()
         self.watchers: dict[type, Any] = {}  # what other modules keep for this run, by their class
-        self._enabled = not recording_disabled()
         self._storage = service.current  # a forked child has another, and leaves this run to its parent
         self._layers = {Rank.ENVIRONMENT: ambient}
         self._totals: RunningTotals | None = None
@@ -99,11 +98,11 @@ class LiveRun:
     @property
     def has_work(self) -> bool:
         """Whether anything has happened that is worth a document. It can only be set."""
-        return self.draft.state is not State.EMPTY
+        return self.draft.state > State.EMPTY
 
     @has_work.setter
     def has_work(self, _: bool) -> None:
-        if not self.draft.state:
+        if self.draft.state is State.EMPTY:
             self.draft.state = State.WORKING
 
     def now(self) -> int:
@@ -123,7 +122,7 @@ class LiveRun:
             for each in sorted(self._layers):
                 merged = overlay(self._layers[each], merged)
             if self.draft.state >= State.SENT:
-                merged["output"], merged["spool"] = self.draft.destination
+                merged |= {name: self.draft.options[name] for name in ("output", "spool")}
             self.draft.options = merged
         self.describe(rank, options)
 
@@ -136,7 +135,7 @@ class LiveRun:
         """Become the paused run, or name it as continued when this run already has a call of its own."""
         run_id = derived_run_id(run_id)
         if not self.harnesses and self.draft.state < State.SENT:
-            self.draft.id, self.draft.resumed = run_id, True
+            self.draft.id = self.draft.resumes = run_id
         elif run_id not in (self.id, self.draft.home, *self.draft.aliases):
             self.tell(Noted(self.now(), None, "continues", run_id))
 
@@ -162,9 +161,10 @@ class LiveRun:
 
     def earlier_facts(self) -> Log:
         """What a resumed run did before its pause. The first call reads the store."""
-        if self.draft.earlier is not None or not self.draft.resumed:
-            return self.draft.earlier or {}
-        return call_blocking(service.current.earlier_facts, self.draft)
+        draft = self.draft
+        if draft.resumes and draft.earlier is None:
+            call_blocking(service.current.outbox(draft.options).read_earlier, draft)
+        return draft.earlier or {}
 
     def totals(self) -> Totals:
         earlier = self.earlier_facts()
@@ -212,7 +212,6 @@ class LiveRun:
     def discard(self) -> None:
         """From now on, nothing of this run is stored or journaled."""
         if self._is_recorded():
-            self._enabled = False
             call_blocking(self._storage.discard, self.draft)
 
     def end(self, ending: Ending, error: BaseException | str | None = None) -> None:
@@ -221,10 +220,10 @@ class LiveRun:
         self.tell(RunEnded(self.now(), ending, *self.failure(error)))
 
     def _lacks_earlier(self) -> bool:
-        return self.draft.resumed and not self.draft.earlier
+        return self.draft.resumes is not None and not self.draft.earlier
 
     def _is_recorded(self) -> bool:
-        return self._enabled and self._storage is service.current
+        return self.draft.state is not State.OFF and self._storage is service.current
 
     def _locked(self) -> AbstractContextManager[object]:
         # In a forked child, the thread that held the lock is gone.

@@ -41,7 +41,7 @@ def flush(timeout: float | None = None) -> bool:
 def expect(options: Json) -> None:
     """Runs may go to this output, so a flush or the exit also stores what dead processes left for it."""
     _watch_process()
-    service.current.expect(options)
+    service.current.outbox(options).options = options
 
 
 def before_flush(callback: Callable[[], object]) -> None:

@@ -19,6 +19,7 @@ from ocp_integrations.recording.options import LabelValue, checked_labels
 from ocp_integrations.recording.requests import Request, withdraw_stray
 from ocp_integrations.recording.signals import Signals, check_against_rule, verdict_signal
 from ocp_integrations.storage import service
+from ocp_integrations.storage.names import document_name
 
 if TYPE_CHECKING:
     from ocp_integrations.document.models import Document
@@ -54,7 +55,8 @@ class Run(Signals):
         """Where the document is, or will be: a path, or a URL when `output` is one."""
         if self._live is None:
             return None
-        location = service.current.location_of(self._live.draft)
+        draft = self._live.draft
+        location = service.current.outbox(draft.options).store.locate(document_name(draft.id))
         return location if "://" in location else Path(location)
 
     @property

@@ -2,6 +2,7 @@
 
 from _thread import RLock
 from enum import IntEnum
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
@@ -9,17 +10,20 @@ from ocp_integrations.cost.prices import Prices
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping.declared import NO_OVERRIDES
 from ocp_integrations.mapping.facts import Described, Fact
-from ocp_integrations.mapping.log import Log, union
-from ocp_integrations.storage.location import Destination
+from ocp_integrations.mapping.log import Log
+
+if TYPE_CHECKING:
+    from ocp_integrations.storage.journal import Journal
 
 
 class State(IntEnum):
-    """How far a run has come in this process. It only goes forward."""
+    """How far a run has come in this process."""
 
-    EMPTY = 0  # nothing has happened that is worth a document
-    WORKING = 1
-    SENT = 2  # a write has begun, so the store may hold some of its facts
-    STORED = 3  # the store holds some, and `home` says where
+    OFF = 0  # it is never stored: recording is disabled, or the run was discarded
+    EMPTY = 1  # nothing has happened that is worth a document
+    WORKING = 2
+    SENT = 3  # a write has begun, so the store may hold some of its facts
+    STORED = 4  # the store holds some, and `home` says where
 
 
 class Snapshot(Struct, frozen=True):
@@ -33,7 +37,6 @@ class Snapshot(Struct, frozen=True):
     prices: Prices
     facts: list[Fact]
     earlier: Log
-    lost: bool = False  # the last fact is recovery's, and says that the writer died
 
 
 class Saved(Struct, frozen=True):
@@ -47,31 +50,27 @@ class Draft(Struct, eq=False):
     id: str
     segment: str
     options: Json  # in effect
+    state: State
     facts: list[Fact] = []  # this process's segment; only ever appended to
     holds: list[object] = []  # the run is open while there are any
-    state: State = State.EMPTY
     handed_over: int = 0  # how many facts are stored, or queued
     home: str | None = None
     aliases: tuple[str, ...] = ()  # other ids under which a resume may ask for this run
-    resumed: bool = False  # the id is that of a run which began elsewhere
+    resumes: str | None = None  # the id or alias of the paused run that this one goes on with
     earlier: Log | None = None  # the other segments, once they have been looked for
-    keeps_text: bool = False
+    journal: "Journal | None" = None  # the one that has its facts
     lock: RLock = field(default_factory=RLock)  # a finaliser or a signal handler can re-enter
 
-    @property
-    def destination(self) -> Destination:
-        return self.options["output"], self.options["spool"]
-
     def log(self) -> Log:
-        """A copy, safe while other threads append."""
-        return union(self.earlier or {}, {self.segment: self.facts[:]})
+        """All that is known of the run, with this process's segment last. The lists are not copies."""
+        return {**(self.earlier or {}), self.segment: self.facts}
 
     def snapshot(self, start: int = 0) -> Snapshot:
         state = self.state  # first: the outbox's thread may be setting `home`
         return Snapshot(
             self.home or self.id,
             self.segment,
-            self.resumed,
+            self.resumes is not None,
             self.aliases,
             state,
             self.options["prices"],
@@ -80,10 +79,9 @@ class Draft(Struct, eq=False):
         )
 
     def declare_privacy(self) -> bool:
-        """Whether the run may keep text. Once it may, a fact says so."""
+        """Whether the run may keep text. If it may, a fact says so, since its options can still change."""
         full = self.options.get("privacy") == "full"
-        if full and not self.keeps_text and self.facts:
-            self.keeps_text = True
+        if full and self.facts:
             self.facts.append(Described(self.facts[-1].at, 0, {"privacy": "full"}, NO_OVERRIDES))
         return full
 
@@ -91,4 +89,6 @@ class Draft(Struct, eq=False):
         # Running totals have read `earlier`, so it may only grow, whatever has since gone into parts.
         if (self.earlier or {}).keys() <= saved.earlier.keys():
             self.earlier = saved.earlier
-        self.home, self.id, self.state = saved.home, saved.id, State.STORED
+        self.home, self.id = saved.home, saved.id
+        if self.state is not State.OFF:
+            self.state = State.STORED

@@ -5,9 +5,7 @@ Each line is JSON and begins with a segment: `[segment, {header}]` says which ru
 """
 
 import json
-from collections import deque
-from collections.abc import Iterable
-from time import monotonic
+from math import inf
 from typing import Any, NamedTuple
 
 from ocp_integrations._guard import guarded, ignoring
@@ -18,14 +16,13 @@ from ocp_integrations.mapping import log as logs
 from ocp_integrations.storage.draft import Draft, Snapshot, State
 from ocp_integrations.storage.names import JOURNAL_SUFFIX, derived_run_id
 from ocp_integrations.storage.spool import OwnFile, Spool
-from ocp_integrations.storage.threads import RETRY_SECONDS, Worker, new_lock
+from ocp_integrations.storage.threads import RETRY_SECONDS, Worker, new_lock, pause
 
-_MIN_WASTE_BYTES = 1 << 20
+_MIN_WASTE = 10_000  # facts of finished runs, before the file is written anew without them
 
 
 class _Written(NamedTuple):
     facts: int = 0
-    size: int = 0
     heading: object = None  # what its last header was made from
 
 
@@ -35,29 +32,28 @@ class Journal:
     def __init__(self, spool: Spool, output: str) -> None:
         self._spool, self._output = spool, output
         self._followed: dict[Draft, int] = {}  # with the number of facts at the last tick
-        self._finished: deque[Draft] = deque()
         self._worker = Worker(self._catch_up)
-        self._resting_until = 0.0
         self._lock = new_lock()  # for the file, and the rest of these
-        self._written: dict[Draft, _Written] = {}
         self._file: OwnFile | None = None
-        self._is_sound = False  # the file holds `_written`, and ends with a whole line
-        self._waste = 0
+        self._written: dict[Draft, _Written] = {}
+        self._waste = inf  # infinite unless the file holds `_written` and ends with a whole line
 
     def follow(self, draft: Draft) -> None:
         """Have the run's new facts written in the background."""
+        if (former := draft.journal) not in (None, self):  # it has been given another output
+            former.forget(draft)
+        draft.journal = self
         if self._followed.get(draft) != len(draft.facts):
             self._followed[draft] = len(draft.facts)
             self._worker.wake()
 
-    def forget(self, draft: Draft, *, at_once: bool) -> None:
+    def forget(self, draft: Draft, *, at_once: bool = False) -> None:
         if self._followed.pop(draft, None) is None:
             return
-        self._finished.append(draft)
         if at_once and not self._lock.locked():
             with self._lock:
                 self._drop_finished()
-        if self._finished or self._waste > _MIN_WASTE_BYTES:
+        if self._lock.locked() or draft in self._written or (self._file and self._waste > _MIN_WASTE):
             self._worker.wake()
 
     def wait_until_tidy(self) -> None:
@@ -66,86 +62,69 @@ class Journal:
         The wait is bounded, since the lock's holder may have been interrupted by a signal handler that is
         waiting for us.
         """
-        if self._written and self._lock.acquire(timeout=0.5):
+        if (self._file or self._lock.locked()) and self._lock.acquire(timeout=0.5):
             try:
                 self._drop_finished()
             finally:
                 self._lock.release()
 
-    def _catch_up(self) -> float | None:
-        with self._lock:
-            self._drop_finished()
-        if (rest := self._resting_until - monotonic()) > 0:
-            return rest
+    def _catch_up(self) -> None:
         try:
-            self._write()
+            with self._lock:
+                self._drop_finished()
+                if self._waste < inf:
+                    self._append(self._news())
+                if self._waste > max(_MIN_WASTE, sum(each.facts for each in self._written.values())):
+                    self._write_anew()
         except OSError as error:
-            self._resting_until = monotonic() + RETRY_SECONDS
             message = (
                 "Could not write the crash journal for %s (%s), so a crash would lose open runs. "
                 "Make room or grant access, or choose another folder with output= (spool= for a URL)."
             )
             warn_once(("journal", error.errno), message, self._output, error.strerror)
-            return RETRY_SECONDS
-        return None
-
-    def _write(self) -> None:
-        written = self._written.copy()
-        anew = not self._is_sound or (
-            self._waste > _MIN_WASTE_BYTES and self._waste > sum(each.size for each in written.values())
-        )
-        # Encoded before the lock is taken, so that a run which closes meanwhile finds it free.
-        news = {draft: _news(draft, None if anew else written.get(draft)) for draft in self._followed.copy()}
-        with self._lock:
-            lines = []
-            for draft, new in news.items():
-                if new and draft in self._followed and self._written.get(draft) is written.get(draft):
-                    self._written[draft], data = new
-                    lines.append(data)
-            if lines and anew:
-                self._is_sound, self._waste = False, 0
-                former, self._file = self._file, self._spool.keep(JOURNAL_SUFFIX, b"".join(lines))
-                self._is_sound = True
-                if former and former != self._file:
-                    former.remove()
-            elif lines:
-                self._append(b"".join(lines))
-        if not anew and not self._is_sound:
-            self._write()
+            pause(RETRY_SECONDS)
+            self._worker.wake()
 
     def _drop_finished(self) -> None:
-        while self._finished:
-            draft = self._finished.popleft()
-            if written := self._written.pop(draft, None):
-                self._waste += written.size
-                if self._written:
-                    self._append(_line([draft.segment]))
-        if self._file and not self._written:
-            self._is_sound, self._waste = False, 0
+        finished = self._written.keys() - self._followed.copy().keys()
+        self._waste += sum(self._written.pop(draft).facts for draft in finished)
+        if self._written:
+            self._append(b"".join(_line([draft.segment]) for draft in finished))
+        elif self._file:
+            self._waste = inf
             self._file.remove()
             self._file = None
 
     def _append(self, data: bytes) -> None:
-        if self._file and self._is_sound:
-            self._is_sound = False
+        if self._file and data and self._waste < inf:
+            waste, self._waste = self._waste, inf
             with ignoring(OSError):  # it is written anew, which also mends a deleted folder
                 self._file.folder.append(self._file.name, data)
-                self._is_sound = True
+                self._waste = waste
 
+    def _write_anew(self) -> None:
+        self._written, self._waste = {}, inf
+        if data := self._news():
+            self._file, self._waste = self._spool.keep(JOURNAL_SUFFIX, data, replacing=self._file), 0
 
-@guarded
-def _news(draft: Draft, written: _Written | None) -> tuple[_Written, bytes] | None:
-    facts, size, former_heading = written or _Written()
-    if len(draft.facts) == facts:
-        return None
-    snapshot = draft.snapshot(facts)
-    heading = snapshot.id, snapshot.resumed, snapshot.aliases, snapshot.prices
-    data = lines_of(snapshot, with_header=heading != former_heading)
-    return _Written(facts + len(snapshot.facts), size + len(data), heading), data
+    def _news(self) -> bytes:
+        return b"".join(filter(None, map(self._news_of, self._followed.copy())))
+
+    @guarded
+    def _news_of(self, draft: Draft) -> bytes | None:
+        """The lines that the file lacks. From here on they count as written."""
+        written = self._written.get(draft, _Written())
+        if len(draft.facts) == written.facts:
+            return None
+        run = draft.snapshot(written.facts)
+        heading = run.id, run.resumed, run.aliases, run.prices
+        data = lines_of(run, with_header=heading != written.heading)
+        self._written[draft] = _Written(written.facts + len(run.facts), heading)
+        return data
 
 
 def lines_of(snapshot: Snapshot, *, with_header: bool = True) -> bytes:
-    rows: list[list[Any]] = logs.to_rows(snapshot.facts)
+    rows = logs.to_rows(snapshot.facts)
     if with_header:
         header = {
             "version": logs.VERSION,
@@ -164,7 +143,8 @@ def read(data: bytes) -> list[Snapshot | None]:
     headers: dict[str, Json] = {}
     rows: dict[str, list[list[Any]]] = {}
     try:
-        for segment, *row in _whole_lines(data):
+        # The last line may be cut. After a power cut, a file can also end in zeros.
+        for segment, *row in map(json.loads, data.partition(b"\0")[0].split(b"\n")[:-1]):
             if not row:
                 headers.pop(segment, None)
                 rows.pop(segment, None)
@@ -174,34 +154,24 @@ def read(data: bytes) -> list[Snapshot | None]:
                 rows.setdefault(segment, []).append(row)
     except logs.UNDECODABLE:
         return [None]
-    snapshots: list[Snapshot | None] = []
-    for segment in rows:
-        try:
-            snapshots.append(_snapshot(segment, headers[segment], rows[segment]))
-        except logs.UNDECODABLE:
-            snapshots.append(None)
-    return snapshots
+    return [_snapshot(segment, headers.get(segment, {}), rows[segment]) for segment in rows]
 
 
-def _whole_lines(data: bytes) -> Iterable[list[Any]]:
-    # After a power cut, a file can also end in zeros.
-    return map(json.loads, data.partition(b"\0")[0].split(b"\n")[:-1])
-
-
-def _snapshot(segment: str, header: Json, rows: list[list[Any]]) -> Snapshot:
-    if header["version"] != logs.VERSION or not segment.isalnum():
-        raise ValueError("not a journal of this release")
-    return Snapshot(
-        derived_run_id(header["id"]),
-        segment,
-        header["resumed"],
-        tuple(map(derived_run_id, header["aliases"])),
-        State.STORED if header["placed"] else State.SENT,
-        Prices(header["prices"]),
-        logs.from_rows(rows),
-        earlier={},
-    )
+def _snapshot(segment: str, header: Json, rows: list[list[Any]]) -> Snapshot | None:
+    with ignoring(*logs.UNDECODABLE):
+        if header["version"] == logs.VERSION and segment.isalnum():
+            return Snapshot(
+                derived_run_id(header["id"]),
+                segment,
+                header["resumed"],
+                tuple(map(derived_run_id, header["aliases"])),
+                State.STORED if header["placed"] else State.SENT,
+                Prices(header["prices"]),
+                logs.from_rows(rows),
+                earlier={},
+            )
+    return None
 
 
 def _line(row: list[Any]) -> bytes:
-    return f"{logs.to_json(row)}\n".encode()
+    return logs.to_json(row) + b"\n"

@@ -96,7 +96,7 @@ class _Merge:
         if has_all and stored.part_ids:  # facts that have gone into parts must not be told again
             is_in_parts = self.accounted and snapshot.segment not in stored.held
             has_all = not is_in_parts and stored.part_ids == _parts_in(log)
-        if self.accounted >= len(snapshot.facts) - snapshot.lost:
+        if self.accounted >= len(snapshot.facts) - _says_lost(snapshot.facts[-1]):
             self._note_saved(log if has_all else snapshot.earlier, data)
             return None
         if has_all and self._may_join:  # else the snapshot's later facts are in a continuation already
@@ -182,6 +182,11 @@ class _Stored:
 def _parts_in(log: logs.Log) -> list[str]:
     carried = carried_in(log)
     return list(carried.state["ext"][parts.PARTS]) if carried else []
+
+
+def _says_lost(fact: f.Fact) -> bool:
+    """Recovery adds such a fact. It is void if the writer stored all the others before it died."""
+    return type(fact) is f.RunEnded and fact.ending == "lost"
 
 
 def _is_idle(fact: f.Fact) -> bool:

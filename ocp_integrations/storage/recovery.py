@@ -1,5 +1,6 @@
 """Turning a file that a dead process left in the spool into documents."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping.facts import RunEnded
 from ocp_integrations.storage import journal, merging, names
 from ocp_integrations.storage.draft import Snapshot
-from ocp_integrations.storage.names import JOURNAL_SUFFIX
+from ocp_integrations.storage.names import JOURNAL_SUFFIX, LOCK_SUFFIX
 from ocp_integrations.storage.sinks import Writes
 from ocp_integrations.storage.spool import Spool
 
@@ -25,6 +26,7 @@ class Recovery:
     in_use: int = 0  # files of live processes or of other users
     of_other_hosts: int = 0
     unreadable: list[str] = field(default_factory=list)
+    _visited: set[str] = field(default_factory=set)  # owners
 
     def files(self, *, all_hosts: bool) -> list[str]:
         """The files to recover.
@@ -42,19 +44,36 @@ class Recovery:
 
     def store(self, name: str, writes: Writes, options: Json) -> None:
         """Store the runs in one file. After an `OSError`, the file is still there."""
-        folder, data = self.spool.folder(), None
-        with self.spool.taken_over(name) as is_dead:
-            with ignoring(PermissionError):
-                data = (folder.read(name) or b"") if is_dead else None
-            if data is None:
+        folder, owner = self.spool.folder(), names.owner_of(name)
+        self._visited.add(owner)
+        with ExitStack() as held:
+            try:
+                held.enter_context(folder.lock(owner + LOCK_SUFFIX))
+                snapshots = journal.read(folder.read(name) or b"")
+            except (BlockingIOError, PermissionError):  # its owner lives, or another recovery has it
                 self.in_use += 1
                 return
             crashed = name.endswith(JOURNAL_SUFFIX)
-            stored = [each and self._store_run(each, crashed, writes, options) for each in journal.read(data)]
+            stored = [each and self._store_run(each, crashed, writes, options) for each in snapshots]
             if all(stored):
                 folder.remove(name)
             else:
                 self.unreadable.append(folder.locate(name))
+
+    def sweep(self) -> None:
+        """Remove the locks of dead owners with no files left: those just recovered, and old ones."""
+        if not self._visited:
+            return
+        folder = self.spool.folder()
+        folder.sweep()
+        found = folder.names()
+        in_use = {names.owner_of(name) for name in found if not name.endswith(LOCK_SUFFIX)}
+        for name in found:
+            owner = names.owner_of(name)
+            if owner not in in_use and (owner in self._visited or folder.is_debris(name)):
+                with ignoring(OSError):
+                    folder.lock(name).release()
+                    folder.remove(name)
 
     def warn(self, output: str) -> None:
         for path in self.unreadable:
@@ -70,7 +89,7 @@ class Recovery:
         """False for a flawed run, which does not hold up the others."""
         if crashed:
             ended = RunEnded(max(fact.at for fact in snapshot.facts), "lost", None, None)
-            snapshot = replace(snapshot, facts=[*snapshot.facts, ended], lost=True)
+            snapshot = replace(snapshot, facts=[*snapshot.facts, ended])
         try:
             saved = merging.save(snapshot, writes)
         except OSError:

@@ -7,8 +7,6 @@ there, so whoever gets that lock knows that the owner is dead, whatever became o
 import errno
 import os
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import NamedTuple
 
@@ -83,10 +81,9 @@ class Spool:
             return Folder(os.path.join(output, names.WORK_FOLDER), self._pace)
         return Folder(os.path.join(spool or _private_folder(), digest(output, 16)), self._pace)
 
-    def keep(self, suffix: str, data: bytes) -> OwnFile:
+    def keep(self, suffix: str, data: bytes, replacing: OwnFile | None = None) -> OwnFile:
         """Write or replace a file that no one else touches while this process lives."""
         folder, claim = self.folder(), self._claim
-        replaces = claim is not None and claim.owner + suffix in claim.files
         while claim is None or not claim.add(claim.owner + suffix):
             owner = f"{names.this_host()}-{self._token}{os.urandom(4).hex()}"
             claim = self._claim = _Claim(folder, owner)
@@ -94,9 +91,11 @@ class Spool:
         try:
             folder.write(file.name, data)
         except BaseException:
-            if not replaces:
+            if file != replacing:
                 file.remove()
             raise
+        if replacing and replacing != file:
+            replacing.remove()
         return file
 
     def files_of_others(self) -> list[str]:
@@ -119,52 +118,14 @@ class Spool:
                 return isinstance(error, BlockingIOError)
         return not os.path.exists(folder.locate(name))  # its last run has just ended
 
-    @contextmanager
-    def taken_over(self, name: str) -> Iterator[bool]:
-        """Hold the lock of a file's dead owner.
 
-        Yields False if it lives, or another recovery has the lock.
-        """
-        lock = None
-        with ignoring(BlockingIOError, PermissionError):
-            lock = self.folder().lock(owner_of(name) + LOCK_SUFFIX)
-        with lock or nullcontext():
-            yield lock is not None
-
-    def sweep(self, emptied: set[str]) -> None:
-        """Remove the locks of dead owners with no files left: those in `emptied`, and old ones."""
-        folder = self.folder()
-        folder.sweep()
-        found = folder.names()
-        in_use = {owner_of(name) for name in found if not name.endswith(LOCK_SUFFIX)}
-        for name in found:
-            if owner_of(name) not in in_use and (owner_of(name) in emptied or folder.is_debris(name)):
-                with ignoring(OSError):
-                    folder.lock(name).release()
-                    folder.remove(name)
-
-
-class Waiting(NamedTuple):
-    """Files whose runs `ocp recover` would store. Falsy when there are none."""
-
-    spooled: int = 0  # finished runs
-    journals: int = 0  # of dead processes on this host
-    journals_of_other_hosts: int = 0  # these need `--all-hosts`
-
-    def __bool__(self) -> bool:
-        return any(self)
-
-
-def waiting_for(output: str, spool_folder: str | None = None) -> Waiting:
-    """What an output lacks, from one listing. Live processes' journals do not count. It never raises."""
+def waiting_for(output: str, spool_folder: str | None = None) -> int:
+    """How many files hold runs that `ocp recover` would store: spooled runs, and dead processes' journals."""
     spool = Spool((output, spool_folder))
     with ignoring(OSError):
         found = spool.files_of_others()
-        journals = [name for name in found if name.endswith(JOURNAL_SUFFIX)]
-        dead = [name for name in journals if not spool.is_held(name)]
-        here = sum(name.startswith(names.this_host()) for name in dead)
-        return Waiting(len(found) - len(journals), here, len(dead) - here)
-    return Waiting()
+        return sum(name.endswith(PENDING_SUFFIX) or not spool.is_held(name) for name in found)
+    return 0
 
 
 def _private_folder() -> str:

@@ -43,7 +43,7 @@ class Worker:
         if self._asleep.locked():
             with suppress(RuntimeError):  # another caller was first
                 self._asleep.release()
-        if not (self._starting or self.is_running):
+        if not (self._starting or self._running.locked()):
             starting = [True]
             try:
                 unpatched(_thread, "start_new_thread")(self._run, (starting,))

@@ -166,7 +166,7 @@ def test_a_run_that_was_stored_just_before_the_crash_is_left_as_it_is(writer, ru
 def test_only_open_runs_are_recovered_from_a_journal_that_has_been_compacted(start, runs):
     program = start("""
         from ocp_integrations.storage import journal
-        journal._MIN_WASTE_BYTES = 0
+        journal._MIN_WASTE = 0
         calls = [begin(tokens) for tokens in range(1, 11)]
         input()
         for call in calls[2:]:
@@ -285,7 +285,7 @@ def test_a_run_that_nothing_refers_to_is_written_without_being_asked(runs):
 def test_ctrl_c_while_a_run_is_stored_reaches_the_host_and_loses_nothing(start, runs):
     program = start("""
         link = os.link
-        def interrupted(*paths):
+        def interrupted(*paths, **how):
             os.link = link
             raise KeyboardInterrupt
         os.link = interrupted

@@ -154,7 +154,7 @@ def test_a_deleted_folder_is_made_again(runs, warnings_logged):
 
 
 def test_a_file_system_without_hard_links(runs, monkeypatch):
-    def refuse(*paths):
+    def refuse(*paths, **how):
         raise PermissionError(errno.EPERM, "no hard links")
 
     monkeypatch.setattr(os, "link", refuse)

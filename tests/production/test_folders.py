@@ -12,7 +12,7 @@ import pytest
 import ocp_integrations as ocp
 from ocp_integrations.reading import Corpus
 from ocp_integrations.storage import folder
-from ocp_integrations.storage.spool import Waiting, waiting_for
+from ocp_integrations.storage.spool import waiting_for
 from tests.production.processes import wait_until
 from tests.production.work import begin, journaled, record, spends, tokens_in, work_files
 from tests.support.runs import Runs
@@ -144,7 +144,7 @@ def test_a_resume_of_a_document_that_this_user_may_not_change_is_a_continuation(
 
 
 def test_a_mount_with_neither_link_nor_rename(runs, monkeypatch, warnings_logged):
-    def refuse(*paths):
+    def refuse(*paths, **how):
         raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
 
     for name in ("link", "rename", "replace"):
@@ -163,7 +163,7 @@ def test_only_a_dead_writers_journal_is_waiting(start, runs, warnings_logged):
     wait_until(lambda: journaled(runs.folder).count(b'"RequestSent"') == 2)
     assert not waiting_for(str(runs.folder))
     here.kill(), there.kill()
-    assert waiting_for(str(runs.folder)) == Waiting(journals=1, journals_of_other_hosts=1)
+    assert waiting_for(str(runs.folder)) == 2
 
     record(3)
     ocp.flush()

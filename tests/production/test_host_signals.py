@@ -130,7 +130,7 @@ def test_an_interrupted_exit_prints_no_traceback(start, runs):
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
         call = begin(1)
-        folder._link = interrupt_and_hang
+        folder._publish = interrupt_and_hang
     """)
     program.finish()
     assert "Traceback" not in program.errors

@@ -15,6 +15,7 @@ from ocp_integrations.recording.run import run_of
 from ocp_integrations.storage import merging
 from ocp_integrations.storage.draft import State
 from ocp_integrations.storage.folder import Folder
+from ocp_integrations.storage.outbox import Outbox
 from ocp_integrations.storage.sinks import Writes
 from tests.production.work import WORKFLOW, begin, record, spend, spends, tokens_in
 from tests.support.checks import check_document
@@ -133,7 +134,7 @@ def test_any_order_of_writers_retries_and_replays(moves):
     `u` is an unsure write, `r` an old snapshot again, and `f` a writer that never learns its run's id.
     """
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("OCP_DISABLED", "1")  # the test stores the snapshots itself
+        patch.setattr(Outbox, "take", lambda *_, **how: None)  # the test stores the snapshots itself
         calls, firsts, changes = {}, {}, []
         for number, (writer, ending, twist) in enumerate(moves):
             if writer not in calls:

@@ -29,7 +29,7 @@ def record(tokens, ending=None, **how):
 
 
 def recover(runs, **how):
-    return Outbox({"output": str(runs.folder), "spool": None}).recover(**how)
+    return Outbox({"output": str(runs.folder), "spool": None}, set()).recover(**how)
 
 
 def tokens_in(document):
