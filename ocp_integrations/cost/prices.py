@@ -83,21 +83,19 @@ class Prices:
             (name for name, found in tariffs if found.model_id or not isnan(found.rates.input)), reported
         )
 
-    def quote(self, requested: str | None, provider: str | None, reply: Reply, at_us: int) -> Quote:
-        """Name the model and price one request."""
-        return self._quote(
-            requested, provider or reply.provider, reply, at_us // _MINUTE_US, reply.usd is None
-        )
-
-    def _quote(
-        self, requested: str | None, provider: str | None, reply: Reply, minute: int, warns: bool
+    def quote(
+        self, requested: str | None, provider: str | None, reply: Reply, at_us: int, warns: bool = True
     ) -> Quote:
-        tokens, served = reply.tokens, reply.model
+        """Name the model and price one request. With `warns`, a missing price is logged once."""
+        tokens, served, minute = reply.tokens, reply.model, at_us // _MINUTE_US
+        provider, warns = provider or reply.provider, warns and reply.usd is None
         tariff = tariff_for(self._user, requested, served, provider, reply.service_tier, reply.region, minute)
         quote = Quote(tariff.model_id, tariff.provider, None, None, requested=requested)
         if tokens is None and not reply.is_metered:
             return quote
-        rates = tariff.rates.for_input(tokens.all_input) if tokens else tariff.rates
+        rates = tariff.rates
+        if tokens and rates.long_context:
+            rates = rates.for_input(tokens.all_input)
         quote.items, quote.saved = _priced(rates, tokens, reply.units, 1)
         known, is_whole = 0.0, True
         for _, usd in quote.items.values():
@@ -111,7 +109,7 @@ class Prices:
             _warn_unpriced(served or requested, reply, quote.items, tariff)
         for part in reply.parts:
             its_name = requested if part.model and part.model == served else None
-            its_quote = self._quote(its_name, provider, part, minute, warns and part.usd is None)
+            its_quote = self.quote(its_name, provider, part, at_us, warns)
             quote.parts += (its_quote,)
             known, is_whole = known + its_quote.known_usd, is_whole and its_quote.usd is not None
         quote.known_usd, quote.usd = known, known if is_whole else None

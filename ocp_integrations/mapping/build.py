@@ -25,7 +25,7 @@ _CAPABILITIES = dict.fromkeys(
 ) | dict.fromkeys("groups edges_launch slate receipt".split(), False)
 
 _RUN_FIELDS = {"task": "task", "acceptance": "acceptance_rule", "provenance": "provenance"}
-
+_STARTED, _AT = attrgetter("started"), attrgetter("at")
 
 encode = msgspec.json.Encoder().encode
 
@@ -40,7 +40,7 @@ def build_document(run_id: str, log: logs.Log, prices: Prices) -> Json:
     if stop is not None and stop.ending != "paused":
         history.calls.cancel_pauses()
     place(history.attempts, configuration)
-    in_start_order = sorted(history.attempts, key=attrgetter("started"))
+    in_start_order = sorted(history.attempts, key=_STARTED)
     attempts = {each.id: attempt_record(each, configuration, prices) for each in in_start_order}
 
     starts = [facts[0].at for facts in log.values() if facts]
@@ -81,7 +81,7 @@ def _run_stop(history: History, last_fact_at: int) -> Stop | None:
     for stop in stops:
         if stop.ending == "paused":
             return stop
-    return history.stop or max(stops, key=attrgetter("at"), default=Stop(last_fact_at, "finished"))
+    return history.stop or max(stops, key=_AT, default=Stop(last_fact_at, "finished"))
 
 
 def _run_record(run_id: str, history: History, started: int, stop: Stop | None) -> Json:
@@ -111,7 +111,8 @@ def _run_record(run_id: str, history: History, started: int, stop: Stop | None) 
 def _hints(history: History) -> Json:
     """The `ext` keys for loops that may be repair, so that a rework of zero is never a silent guess."""
     ext: Json = {}
-    if loops := {node: target for node, target in history.ways_back.items() if history.latest[node].n > 1}:
+    ways_back, latest = history.ways_back, history.latest
+    if loops := ways_back and {node: target for node, target in ways_back.items() if latest[node].n > 1}:
         gates = {
             call.nodes[gate.name]: call.nodes[next(iter(gate.bodies))]
             for call in history.calls.all

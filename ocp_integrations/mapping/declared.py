@@ -157,6 +157,8 @@ class Overrides(NamedTuple):
     settings: tuple[tuple[str, Model], ...] = ()
 
     def over(self, lower: "Overrides") -> "Overrides":
+        if lower is NO_OVERRIDES:
+            return self
         return Overrides(lower.gates if self.gates is None else self.gates, self.settings or lower.settings)
 
 

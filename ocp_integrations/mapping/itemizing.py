@@ -2,8 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable
+from functools import lru_cache
 
-from ocp_integrations.cost.lines import Items, Line, details_of
+from msgspec.structs import replace
+
+from ocp_integrations.cost.lines import Line, details_of
 from ocp_integrations.cost.prices import Quote
 from ocp_integrations.cost.tokens import STANDARD_TIERS, Reply
 from ocp_integrations.document.text import WORD_LENGTH, fit
@@ -11,7 +14,6 @@ from ocp_integrations.document.vocabulary import USD_DIGITS
 from ocp_integrations.mapping.requests import Request
 
 Quoted = tuple[Request, Quote]
-_Share = tuple[Request, Reply, Quote]  # with its own reply, or with a part that is billed apart
 
 _QUARTER_HOUR_US = 900_000_000  # every time zone's days and every off-peak period start on one
 # The sizes of input past which some model's rates change. A line keeps to one side of each.
@@ -29,76 +31,87 @@ def billed_model(reply: Reply, quote: Quote) -> str | None:
 
 
 def lines_of(requests: list[Quoted]) -> list[Line]:
-    request, quote = requests[0]
-    if len(requests) == 1 and not request.reply.parts:
-        return [] if request.reply.kind == "replayed" else [_line_of([(request, request.reply, quote)])]
-    by_line: dict[object, list[_Share]] = {}
+    lines: dict[object, Line] = {}
     for request, whole in requests:
-        if request.reply.kind != "replayed":
-            for reply, quote in shares_of(request.reply, whole):
-                by_line.setdefault(_key(request, reply, quote), []).append((request, reply, quote))
-    return [_line_of(shares) for shares in by_line.values()]
+        if request.reply.kind == "replayed":
+            continue
+        for reply, quote in shares_of(request.reply, whole):
+            names = (
+                quote.requested,
+                reply.model,
+                quote.model_id,
+                quote.provider,
+                reply.service_tier,
+                reply.region,
+            )
+            size = reply.tokens.all_input if reply.tokens else None
+            key = _key(request, reply, quote, names, size) if len(requests) > 1 or whole.parts else None
+            if (line := lines.get(key)) is None:
+                at = request.sent.at // 1_000_000
+                line = lines[key] = replace(
+                    _named_line(*names), at=at, stated=quote.stated, items={}, details={}
+                )
+            _add(line, reply, quote, size, is_part=reply is not request.reply)
+    for line in lines.values():
+        # Dollars are rounded so, since `round` with digits goes through decimal text and is slow.
+        for name, (count, usd) in line.items.items():
+            line.items[name] = count, usd and round(usd * _PER_DOLLAR) / _PER_DOLLAR
+        line.saved = line.saved and round(line.saved * _PER_DOLLAR) / _PER_DOLLAR
+        if line.requests == 1:  # its items say how large it was
+            line.inputs = None
+    return list(lines.values())
 
 
-def _line_of(shares: list[_Share]) -> Line:
-    line = _empty_line(*shares[0])
-    for request, reply, quote in shares:
-        if reply is request.reply:
-            is_metered = reply.is_metered
-            line.requests += is_metered or reply.kind == "refused"
-            line.unmetered += reply.kind == "billed" and (reply.partial or not is_metered)
-        if quote.saved is not None:
-            line.saved = (line.saved or 0.0) + quote.saved
-        tokens = reply.tokens
-        if tokens and (tokens.reasoning or tokens.cache_write or tokens.other):
-            for name, count in details_of(tokens).items():
-                line.details[name] = line.details.get(name, 0) + count
-    for name, (number, usd) in (quote.items if len(shares) == 1 else _summed_items(shares)).items():
-        line.items[name] = number, usd and _rounded(usd)
-    if line.saved:
-        line.saved = _rounded(line.saved)
-    # Of one request, the items say how large it was.
-    if line.requests != 1 and (sizes := [each.tokens.all_input for _, each, _ in shares if each.tokens]):
-        line.inputs = min(sizes), max(sizes)
-    return line
+def _add(line: Line, reply: Reply, quote: Quote, size: int | None, *, is_part: bool) -> None:
+    tokens, items = reply.tokens, line.items
+    if not is_part:
+        is_metered = reply.is_metered
+        line.requests += is_metered or reply.kind == "refused"
+        line.unmetered += reply.kind == "billed" and (reply.partial or not is_metered)
+    for name, item in quote.items.items():
+        if name in items:
+            (count, usd), (count_so_far, usd_so_far) = item, items[name]
+            item = count_so_far + count, None if usd is None else (usd_so_far or 0) + usd
+        items[name] = item
+    if quote.saved is not None:
+        line.saved = (line.saved or 0.0) + quote.saved
+    if size is not None:
+        line.inputs = (min(size, line.inputs[0]), max(size, line.inputs[1])) if line.inputs else (size, size)
+    if tokens and (tokens.reasoning or tokens.cache_write or tokens.other):
+        for name, count in details_of(tokens).items():
+            line.details[name] = line.details.get(name, 0) + count
 
 
-def _summed_items(shares: list[_Share]) -> Items:
-    items: Items = {}
-    for _, _, quote in shares:
-        for name, (count, usd) in quote.items.items():
-            count_so_far, usd_so_far = items.get(name, (0, None))
-            items[name] = count_so_far + count, None if usd is None else (usd_so_far or 0) + usd
-    return items
-
-
-def _rounded(usd: float) -> float:
-    """Round dollars. This is quicker than `round` with digits, which goes through decimal text."""
-    return round(usd * _PER_DOLLAR) / _PER_DOLLAR
-
-
-def _key(request: Request, reply: Reply, quote: Quote) -> object:
-    names = quote.requested, reply.model, quote.provider, reply.service_tier, reply.region
-    context = bisect_left(_LONG_CONTEXTS, reply.tokens.all_input) if reply.tokens else 0
+def _key(request: Request, reply: Reply, quote: Quote, names: object, size: int | None) -> object:
+    """What the requests of one line have in common."""
     # An item with a price stays apart from one without, or its dollars would be lost in their sum.
-    gaps = (
+    unpriced = (
         ()
         if quote.usd and not quote.stated
-        else tuple(n for n, (_, usd) in quote.items.items() if usd is None)
+        else tuple(name for name, (_, usd) in quote.items.items() if usd is None)
     )
-    return names, request.sent.at // _QUARTER_HOUR_US, context, quote.stated, gaps, reply is request.reply
+    period, context = request.sent.at // _QUARTER_HOUR_US, bisect_left(_LONG_CONTEXTS, size or 0)
+    return names, period, context, quote.stated, unpriced, reply is request.reply
 
 
-def _empty_line(request: Request, reply: Reply, quote: Quote) -> Line:
-    model = billed_model(reply, quote)
-    provider = quote.provider and fit(quote.provider, WORD_LENGTH)
-    line = Line(request.sent.at // 1_000_000, model and fit(model), provider, requests=0, stated=quote.stated)
-    if quote.requested and quote.requested != model:
-        line.asked = fit(quote.requested)
-    if reply.model and reply.model != (quote.requested or model):
-        line.served = fit(reply.model)
-    if reply.service_tier and reply.service_tier not in STANDARD_TIERS:
-        line.tier = fit(reply.service_tier, WORD_LENGTH)
-    if reply.region:
-        line.region = fit(reply.region, WORD_LENGTH)
+@lru_cache(maxsize=1024)
+def _named_line(
+    requested: str | None,
+    served: str | None,
+    model_id: str | None,
+    provider: str | None,
+    tier: str | None,
+    region: str | None,
+) -> Line:
+    """A line with names and no counts. It is shared: copy it before changing it."""
+    model = model_id or served or requested
+    line = Line(0, model and fit(model), provider and fit(provider, WORD_LENGTH), requests=0)
+    if requested and requested != model:
+        line.asked = fit(requested)
+    if served and served != (requested or model):
+        line.served = fit(served)
+    if tier and tier not in STANDARD_TIERS:
+        line.tier = fit(tier, WORD_LENGTH)
+    if region:
+        line.region = fit(region, WORD_LENGTH)
     return line

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
-from msgspec import Struct, to_builtins
+from msgspec import Struct
 
 from ocp_integrations._trouble import warn_once
 from ocp_integrations.cost.lines import LINES, known_usd
@@ -116,15 +116,16 @@ def _joined(earlier: Json, later: Json | None) -> Json:
 
 
 def quoted(requests: Iterable[Request], prices: Prices) -> list[Quoted]:
-    return [(request, _quote(request, prices)) for request in requests if not request.duplicate]
-
-
-def _quote(request: Request, prices: Prices) -> Quote:
-    sent, sent_as = request.sent, request.sent_as
-    model = sent.model
-    if sent_as and sent_as != model:
-        model = prices.name_to_price(model, sent_as, sent.provider, sent.at)
-    return prices.quote(model, sent.provider, request.reply, sent.at)
+    """The requests that count, each with its price."""
+    found = []
+    for request in requests:
+        if not request.duplicate:
+            sent, sent_as = request.sent, request.sent_as
+            model = sent.model
+            if sent_as and sent_as != model:
+                model = prices.name_to_price(model, sent_as, sent.provider, sent.at)
+            found.append((request, prices.quote(model, sent.provider, request.reply, sent.at)))
+    return found
 
 
 def sum_of(requests: list[Quoted]) -> CostSum:
@@ -143,7 +144,7 @@ def cost_of(requests: list[Quoted], total: CostSum) -> Json | None:
     if total.tariff and not total.unpriced:
         cost["tariff"] = total.tariff
     lines = lines_of(requests)
-    ext = cost["ext"] = {LINES: to_builtins(lines)}
+    ext = cost["ext"] = {LINES: lines}
     if total.other:
         ext[OTHER_TOKENS] = total.other
     if total.service_tiers:

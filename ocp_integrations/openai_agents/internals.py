@@ -91,7 +91,7 @@ def _private(read: Callable[P, R]) -> Callable[P, R | None]:
 
 def _span_owner() -> FrameType | None:
     """The SDK's frame that is starting or ending a span. None when the host's own code is."""
-    frame: FrameType | None = sys._getframe(6)  # no hook gets here through fewer frames of ours
+    frame: FrameType | None = sys._getframe(5)  # no hook gets here through fewer frames of ours
     in_tracing = False
     while frame is not None:
         module = frame.f_globals.get("__name__", "")

@@ -52,21 +52,13 @@ class _Processor(TracingProcessor):
         elif has_limit(run):
             provider.stand_in()
 
-    @guarded
-    def on_trace_end(self, trace: Trace) -> None:
-        spans.trace_ended(trace)
+    on_trace_end = staticmethod(guarded(spans.trace_ended))
+    on_span_end = staticmethod(guarded(spans.span_ended))
+    on_model_call_start = staticmethod(guarded(spans.model_call_started))
 
     @guarded
     def on_span_start(self, span: Span[Any]) -> None:
         spans.span_started(span, self._choose_setup)
-
-    @guarded
-    def on_span_end(self, span: Span[Any]) -> None:
-        spans.span_ended(span)
-
-    @guarded
-    def on_model_call_start(self, span: Span[Any]) -> None:
-        spans.model_call_started(span)
 
     @guarded
     def force_flush(self) -> None:
