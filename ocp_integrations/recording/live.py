@@ -53,13 +53,13 @@ class LiveRun:
     was_stopped = False  # by a limit
     is_stray = False  # it collects the requests that are made outside any run
 
-    def __init__(self, ambient: Json, run_id: str | None = None) -> None:
+    def __init__(self, ambient: Json, run_id: str | None = None, started_us: int | None = None) -> None:
         global _latest_start_ns
         self._released_ns = _latest_start_ns = perf_counter_ns()
         self._clock_offset = time_ns() - self._released_ns
         random = os.urandom(12)
         segment = random[:6].hex()
-        run_id = derived_run_id(run_id) if run_id else new_run_id(self.now(), segment)
+        run_id = derived_run_id(run_id) if run_id else new_run_id(started_us or self.now(), segment)
         self.draft = Draft(run_id, segment, ambient, State.OFF if recording_disabled() else State.EMPTY)
         self.tell, self.holds = self.draft.facts.append, self.draft.holds
         # A random start keeps these keys apart from those of other processes that work on the run.

@@ -128,7 +128,7 @@ class RunRecorder:
             run, parent_key = parent.run, parent.step_key
         else:
             around, parent_key = context.whereabouts()
-            run = run or around or new_run(self._ambient, run_id)
+            run = run or around or new_run(self._ambient, run_id, started_us)
             if run is not around:
                 parent_key = None
         if parent_key is None:
@@ -193,8 +193,8 @@ def read_options(options: Options) -> tuple[Json, Json]:
     return ambient_options(), checked_options(options)
 
 
-def new_run(ambient: Json, run_id: str | None = None) -> LiveRun:
-    run = LiveRun(ambient, run_id)
+def new_run(ambient: Json, run_id: str | None = None, started_us: int | None = None) -> LiveRun:
+    run = LiveRun(ambient, run_id, started_us)
     run.add_options(Rank.INSTALL, installed_options())
     return run
 

@@ -15,7 +15,7 @@ from ocp_integrations._version import __version__
 from ocp_integrations.document import vocabulary as v
 from ocp_integrations.document.text import digest
 from ocp_integrations.mapping.build import encode
-from ocp_integrations.mapping.facts import Noted
+from ocp_integrations.mapping.facts import Noted, StepStarted
 from ocp_integrations.storage import names
 from ocp_integrations.storage.draft import Saved, Snapshot, State
 from ocp_integrations.storage.location import Store
@@ -42,10 +42,11 @@ def write_hints(snapshot: Snapshot, saved: Saved, store: Store) -> None:
 
 def _began_on_time(snapshot: Snapshot, named: float) -> bool:
     """A span can be given a past start, and a block can stand idle before its first fact."""
-    is_first = not snapshot.resumed and snapshot.state < State.STORED
-    if is_first and snapshot.facts[0].at / 1e6 > named + MAX_LATER_SECONDS:
+    facts, latest = snapshot.facts, named + MAX_LATER_SECONDS
+    opens_late = facts[0].at / 1e6 > latest and not snapshot.resumed and snapshot.state < State.STORED
+    if opens_late and not any(type(fact) is StepStarted and fact.at / 1e6 <= latest for fact in facts):
         return False
-    return bool(min(map(_time_of, snapshot.facts)) / 1e6 >= named - MAX_EARLIER_SECONDS)
+    return bool(min(map(_time_of, facts)) / 1e6 >= named - MAX_EARLIER_SECONDS)
 
 
 def _write_hint(named_after: str, run_id: str, store: Store) -> None:

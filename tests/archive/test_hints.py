@@ -71,7 +71,8 @@ def test_a_finished_run_has_its_continuation_however_it_is_asked_for(crowded, cl
 
 @pytest.mark.parametrize("archived", [False, True])
 def test_a_backdated_span_is_in_its_window_with_its_late_verdict(crowded, archived):
-    run_id = work(7000, started_us=int((time.time() - 86400 * 5) * 1e6), acceptance=["good"])
+    with ocp.run(acceptance=["good"]):
+        run_id = work(7000, started_us=int((time.time() - 86400 * 5) * 1e6))
     if archived:
         crowded.archive()
         assert not crowded.loose()
@@ -93,7 +94,8 @@ def test_a_run_that_began_long_after_the_time_in_its_id_is_in_its_window(crowded
 
 
 def test_a_hint_is_a_valid_document_and_no_run(place):
-    work(1, started_us=1_000_000)
+    with ocp.run():
+        work(1, started_us=1_000_000)
 
     (hint,) = (data for name, data in place.loose().items() if "-part-" in name)
 
@@ -141,5 +143,6 @@ def test_a_run_that_was_resumed_after_many_others_began_is_the_latest(place, cli
 def test_an_ordinary_run_gets_no_hint(place):
     work(2, resumes=work_hours_ago(100, 1, "paused"))
     work(4, resumes=work(3))
+    work(5, started_us=10**15, labels={"named": "by its start"})
 
     assert not [name for name in place.names() if "-part-" in name]
