@@ -1,13 +1,15 @@
 """What a run has spent so far."""
 
-from dataclasses import astuple, dataclass
-from operator import add, sub
+from dataclasses import dataclass, fields
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from ocp_integrations.cost.charges import Charge, Spend
 from ocp_integrations.cost.prices import Prices
 from ocp_integrations.cost.rates import STREAMS
-from ocp_integrations.document.vocabulary import USD_DIGITS
+from ocp_integrations.cost.tokens import UNMETERED
+from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping.facts import Carried, Fact, RequestEnded, RequestSent
 from ocp_integrations.mapping.log import Log
 from ocp_integrations.mapping.requests import Request, Requests, unsent
@@ -45,27 +47,18 @@ class Totals:
     @property
     def tokens(self) -> int:
         """The sum of the four streams."""
-        return self._as_spend().tokens or 0
+        return Spend.of(_charges(self)).tokens or 0
 
     @property
     def usd(self) -> float | None:
         """Dollars for the metered requests; None when one has no price, or when none was metered."""
-        return self._as_spend().usd
+        is_metered = self.known_usd or self.tokens or not self.unmetered_requests
+        return Spend.of(_charges(self)).usd if is_metered else None
 
     @property
     def complete(self) -> bool:
         """False if a request is unmetered or unpriced, or earlier spend could not be read."""
-        return self._as_spend().complete
-
-    def _as_spend(self) -> Spend:
-        """The sum that reports use, so that both go by the same rules."""
-        counts = {stream: getattr(self, stream) for stream in STREAMS}
-        spend = Spend(runs_without_record=self.lacks_earlier)
-        spend.add(Charge(gap="usage", count=self.unmetered_requests))
-        spend.add(Charge(price="missing", count=self.unpriced_requests))
-        if self.known_usd or any(counts.values()) or not self.unmetered_requests:
-            spend.add(Charge(price="known", usd=self.known_usd, **counts))
-        return spend
+        return (Spend.of(_charges(self)) + Spend(runs_without_record=self.lacks_earlier)).complete
 
 
 class UnknownSpend(NamedTuple):
@@ -84,91 +77,107 @@ class Settled(NamedTuple):
     added: Totals
 
 
-# The numbers of `Totals` in order, and then the requests whose reasoning is unknown.
-_Figures = tuple[float, ...]
-_NOTHING: _Figures = (0,) * 10
-
-
-class _Priced(NamedTuple):
-    figures: _Figures = _NOTHING
-    model: str | None = None
-    provider: str | None = None
+class _Priced(Struct, gc=False):
+    totals: Totals
     is_sent: bool = False
     is_announced: bool = False
+    model: str | None = None
+    provider: str | None = None
 
 
-_UNCOUNTED = _Priced()
+_UNCOUNTED = _Priced(Totals())
+_IN_FLIGHT = Totals(unmetered_requests=1)
+_COUNTED = [each.name for each in fields(Totals) if each.name != "lacks_earlier"]
 
 
 class RunningTotals:
     """Reads each fact once, so that a check before every request stays cheap in a long run.
 
-    Call `of` to bring it up to date. The caller holds the lock.
+    A run has one, which serves its totals, its limits and its metrics. The caller holds the run's lock.
 
     Attributes:
+        spend: The sum so far, as a report would add it.
         sent: The requests that have ended or are on the wire. A fee is none, nor is a cache's hit.
         announced: Those in flight that only a hook or a span has told of so far.
     """
 
     def __init__(self, prices: Prices) -> None:
         self.prices = prices
+        self.spend = Spend()
         self.sent = self.announced = 0
         self._requests = Requests()
         self._read: dict[str, int] = {}
-        self._sum = _NOTHING
         self._priced: dict[Request, _Priced] = {}
         self._unknown: dict[Request, UnknownSpend] = {}
         self._unsettled: dict[Request, None] = {}
-        self._handed_out: dict[Request, _Figures] = {}
+        self._handed_out: dict[Request, Totals] = {}
 
-    def of(self, log: Log) -> Totals:
-        """The totals of `log`, whose last segment is this process's own."""
+    def read(self, log: Log, prices: Prices) -> None:
+        """Take in what is new in `log`, whose last segment is this process's own.
+
+        Other `prices` apply to all of it, but what `take_settled` has returned is not revised.
+        """
+        if prices is not self.prices:
+            self.prices = prices
+            self._requests.changed.extend(self._requests.by_key.values())
         for place, (segment, facts) in enumerate(log.items(), 1):
             unread = facts[self._read.get(segment, 0) :]
-            self._read[segment] = self._read.get(segment, 0) + len(unread)
-            changed = self._take(unread)
-            if place < len(log):  # whoever recorded these has counted them
-                self._handed_out.update((each, self._priced[each].figures) for each in changed)
-            else:
-                self._unsettled.update(changed)
-        return _totals(self._sum)
+            if place == len(log):
+                self._unsettled.update(self._take(segment, unread))
+            elif unread:  # whoever recorded these has counted them
+                self._handed_out.update((x, self._priced[x].totals) for x in self._take(segment, unread))
 
-    def reprice(self, prices: Prices) -> None:
-        """Use other prices from now on. What `take_settled` has already returned is not revised."""
-        self.prices = prices
-        self._requests.changed.extend(self._requests.by_key.values())
+    def of(self, log: Log) -> Totals:
+        self.read(log, self.prices)
+        return self.totals()
+
+    def totals(self, *, lacks_earlier: bool = False) -> Totals:
+        spend, streams = self.spend, self.spend.streams
+        tokens = {stream: streams[stream] or 0 for stream in STREAMS}
+        return Totals(
+            **tokens,
+            reasoning_tokens=streams["reasoning_tokens"] if tokens["output_tokens"] else 0,
+            requests=streams["requests"] or 0,
+            unmetered_requests=spend.attempts_without_usage,
+            unpriced_requests=spend.attempts_without_price,
+            known_usd=abs(spend.known_usd),  # what was taken back can leave a zero with a sign
+            lacks_earlier=lacks_earlier,
+        )
 
     @property
     def unknown_spend(self) -> UnknownSpend | None:
         """The first answered request with no price or no usage. Timeouts and cancellations do not count."""
         return next(iter(self._unknown.values()), None)
 
-    def take_settled(self, *, in_flight_too: bool = False) -> list[Settled]:
+    def take_settled(self) -> list[Settled]:
         """Each request that has ended since the last call, once, however many report it.
 
         If a later report raises its figures, such as a price given by hand, the difference follows.
         """
         settled = []
-        for request in [each for each in self._unsettled if in_flight_too or each.ended is not None]:
+        for request in [each for each in self._unsettled if each.ended is not None]:
             del self._unsettled[request]
             if request.duplicate:
                 continue
-            figures, model, provider, *_ = self._priced[request]
-            before = self._handed_out_for(request)
-            after = self._handed_out[request] = tuple(map(max, figures, before))
-            if after != before:
-                settled.append(Settled(request.sent.step, model, provider, _totals(_less(after, before))))
+            priced = self._priced[request]
+            counted = added = priced.totals
+            if before := self._handed_out_for(request):
+                counted, added = _with_excess(before, added)
+            self._handed_out[request] = counted
+            if added != _UNCOUNTED.totals:
+                settled.append(Settled(request.sent.step, priced.model, priced.provider, added))
         return settled
 
-    def _handed_out_for(self, request: Request) -> _Figures:
+    def _handed_out_for(self, request: Request) -> list[Totals]:
         """What `take_settled` has already returned for this request, or for another report of it."""
-        figures = self._handed_out.pop(request, _NOTHING)
+        found = [self._handed_out.pop(request)] if request in self._handed_out else []
         for repeat in request.repeats:
-            figures = tuple(map(add, figures, self._handed_out_for(repeat)))
-        return figures
+            found += self._handed_out_for(repeat)
+        return found
 
-    def _take(self, facts: list[Fact]) -> dict[Request, None]:
+    def _take(self, segment: str, facts: list[Fact]) -> dict[Request, None]:
         requests = self._requests
+        self._read[segment] = self._read.get(segment, 0) + len(facts)
         for fact in facts:
             if type(fact) is RequestSent:
                 requests.send(fact)
@@ -176,49 +185,70 @@ class RunningTotals:
                 if fact.request not in requests.by_key:
                     requests.send(unsent(fact))
                 requests.end(fact)
-            elif type(fact) is Carried:
-                self._add_carried(Totals(**fact.totals))
+            elif type(fact) is Carried:  # what a long run spent in its earlier parts
+                carried = Totals(**fact.totals)
+                self.sent += carried.requests + carried.unmetered_requests
+                self._add(_Priced(carried), 1)
         changed = dict.fromkeys(requests.changed)
         requests.changed.clear()
         for request in changed:
-            before = self._priced.get(request, _UNCOUNTED)
-            after = self._priced[request] = self._price(request)
-            self._sum = tuple(map(add, self._sum, _less(after.figures, before.figures)))
-            self.sent += after.is_sent - before.is_sent
-            self.announced += after.is_announced - before.is_announced
+            if request in self._priced:
+                self._add(self._priced[request], -1)
+            priced = self._priced[request] = self._price(request)
+            self._add(priced, 1)
         return changed
 
-    def _add_carried(self, totals: Totals) -> None:
-        """What a long run spent in its earlier parts."""
-        self.sent += totals.requests + totals.unmetered_requests
-        figures = [each or 0 for each in astuple(totals)[:9]]
-        self._sum = tuple(map(add, self._sum, (*figures, totals.reasoning_tokens is None)))
+    def _add(self, priced: _Priced, sign: int) -> None:
+        self.sent += sign * priced.is_sent
+        self.announced += sign * priced.is_announced
+        for charge in _charges(priced.totals, sign):
+            self.spend.add(charge)
 
     def _price(self, request: Request) -> _Priced:
         self._unknown.pop(request, None)
         if request.duplicate:
             return _UNCOUNTED
-        ((_, quote),) = priced = quoted([request], self.prices)
-        total, reply = sum_of(priced), request.reply
-        named = reply.model or request.sent.model
-        if request.ended is not None and (total.unpriced or (total.unmetered and not reply.partial)):
-            self._unknown[request] = UnknownSpend("price" if total.unpriced else "usage", named)
-        tokens = total.input, total.cache_read, total.cache_write, total.output, total.reasoning or 0
-        rest = total.requests, total.unmetered, total.unpriced, total.usd, total.reasoning is None
-        sent = request.sent
+        sent, reply = request.sent, request.reply
         is_announced = request.ended is None and not sent.on_wire
         is_sent = not (is_announced or reply.kind == "replayed" or (sent.by_hand and reply.tokens is None))
-        model, provider = quote.model_id or named, quote.provider or sent.provider
-        return _Priced(tokens + rest, model, provider, is_sent, is_announced)
+        if request.ended is None and reply is UNMETERED:
+            return _Priced(_IN_FLIGHT, is_sent, is_announced)
+        ((_, quote),) = priced = quoted([request], self.prices)
+        cost, named = sum_of(priced), reply.model or sent.model
+        if request.ended is not None and (cost.unpriced or (cost.unmetered and not reply.partial)):
+            self._unknown[request] = UnknownSpend("price" if cost.unpriced else "usage", named)
+        tokens = cost.input, cost.cache_read, cost.cache_write, cost.output, cost.reasoning
+        totals = Totals(*tokens, cost.requests, cost.unmetered, cost.unpriced, cost.usd)
+        return _Priced(
+            totals, is_sent, is_announced, quote.model_id or named, quote.provider or sent.provider
+        )
 
 
-def _less(figures: _Figures, other: _Figures) -> _Figures:
-    return tuple(map(sub, figures, other))
+def _charges(totals: Totals, sign: int = 1) -> list[Charge]:
+    """Totals as the charges that reports add, where a request is an attempt. A sign of -1 takes them back."""
+    reasoning = totals.reasoning_tokens
+    charges = [
+        Charge(
+            price="known",
+            count=sign,
+            input_tokens=sign * totals.input_tokens,
+            cached_input_tokens=sign * totals.cached_input_tokens,
+            cache_creation_tokens=sign * totals.cache_creation_tokens,
+            output_tokens=sign * totals.output_tokens,
+            reasoning_tokens=reasoning and sign * reasoning,
+            requests=sign * totals.requests,
+            usd=sign * totals.known_usd,
+        )
+    ]
+    if unmetered := totals.unmetered_requests:
+        charges.append(Charge(gap="usage", count=sign * unmetered))
+    if unpriced := totals.unpriced_requests:
+        charges.append(Charge(price="missing", count=sign * unpriced, reasoning_tokens=0, requests=0))
+    return charges
 
 
-def _totals(figures: _Figures) -> Totals:
-    *counts, usd, lacking_reasoning = figures
-    input, read, written, output, reasoning, requests, unmetered, unpriced = map(int, counts)
-    known_reasoning = None if lacking_reasoning else reasoning
-    dollars = max(0.0, round(usd, USD_DIGITS))  # what was taken back can leave a trace below zero
-    return Totals(input, read, written, output, known_reasoning, requests, unmetered, unpriced, dollars)
+def _with_excess(before: list[Totals], now: Totals) -> tuple[Totals, Totals]:
+    """The sum of `before`, raised to `now` in each figure, and by how much it was raised."""
+    had: Json = {name: sum(getattr(each, name) or 0 for each in before) for name in _COUNTED}
+    raised = {name: max(had[name], getattr(now, name) or 0) for name in _COUNTED}
+    return Totals(**raised), Totals(**{name: raised[name] - had[name] for name in _COUNTED})

@@ -1,12 +1,9 @@
 """`max_usd` and `max_requests`: whether a run may send another model request."""
 
-import threading
-
 from ocp_integrations._guard import guarded
 from ocp_integrations._trouble import warn_once
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping.facts import Fact
-from ocp_integrations.mapping.log import Log
 from ocp_integrations.mapping.totals import RunningTotals, UnknownSpend
 from ocp_integrations.recording.context import block_limits
 from ocp_integrations.recording.endings import LimitExceeded
@@ -26,17 +23,13 @@ _REMEDIES = {
 class RunLimit:
     """The count against a run's limits. It includes what the run spent before a pause."""
 
-    def __init__(self, run: LiveRun) -> None:
+    def __init__(self) -> None:
         self.refusal: LimitExceeded | None = None
-        self.lock = threading.RLock()
-        self._totals = RunningTotals(run.draft.options["prices"])
         self._admitted = 0  # a request is let through a moment before its fact is told
 
     def check(self, run: LiveRun, *, on_wire: bool) -> LimitExceeded | None:
-        options, totals = self._options(run), self._totals
-        if totals.prices is not run.draft.options["prices"]:
-            totals.reprice(run.draft.options["prices"])
-        dollars = totals.of(self._log(run)).known_usd
+        options, totals = self._options(run), self._running_totals(run)
+        dollars = totals.spend.known_usd
         if "max_usd" in options:
             if dollars >= options["max_usd"]:
                 return LimitExceeded("max_usd", options["max_usd"], dollars)
@@ -61,24 +54,24 @@ class RunLimit:
     def _options(self, run: LiveRun) -> Json:
         return run.draft.options
 
-    def _log(self, run: LiveRun) -> Log:
-        earlier = run.earlier_facts()
-        if run.draft.resumes and not earlier:
+    def _running_totals(self, run: LiveRun) -> RunningTotals:
+        if run.lacks_earlier:
             message = (
                 "The paused part of a run was not found in its output, so its limit counts from the resume."
             )
             warn_once("limit without pause", message)
-        return {**earlier, run.draft.segment: run.draft.facts}
+        return run.running_totals()
 
 
 class BlockLimit(RunLimit):
     """The count against the limits of a block that joined a run. Reaching them stops that block alone."""
 
     def __init__(self, run: LiveRun, options: Json) -> None:
-        super().__init__(run)
+        super().__init__()
         self.segment = run.draft.segment
         self.facts: list[Fact] = []  # of the requests made inside the block
         self._given = options
+        self._totals = RunningTotals(run.draft.options["prices"])
 
     def refuse(self, run: LiveRun, refusal: LimitExceeded) -> None:
         self.refusal = refusal
@@ -86,8 +79,9 @@ class BlockLimit(RunLimit):
     def _options(self, run: LiveRun) -> Json:
         return self._given
 
-    def _log(self, run: LiveRun) -> Log:
-        return {self.segment: self.facts}
+    def _running_totals(self, run: LiveRun) -> RunningTotals:
+        self._totals.read({self.segment: self.facts}, run.draft.options["prices"])
+        return self._totals
 
 
 def has_limit(run: LiveRun) -> bool:
@@ -105,7 +99,7 @@ def limit_reached(run: LiveRun, *, on_wire: bool = False) -> LimitExceeded | Non
     limits = _limits_here(run)
     if not limits:
         return None
-    with limits[0].lock:
+    with run.locked():
         for limit in limits:
             refusal = limit.check(run, on_wire=on_wire)
             # A hook may have refused one request while another that it had let through is yet to leave.
@@ -122,10 +116,9 @@ def limit_reached(run: LiveRun, *, on_wire: bool = False) -> LimitExceeded | Non
 @guarded
 def stopped_by(run: LiveRun) -> LimitExceeded | None:
     """The error, with the spend by now, of a limit on the calling code that has refused a request."""
-    limits = _limits_here(run)
-    for limit in limits:
+    for limit in _limits_here(run):
         if limit.refusal is not None:
-            with limits[0].lock:
+            with run.locked():
                 return limit.check(run, on_wire=True) or LimitExceeded(*limit.refusal.args)
     return None
 
@@ -138,7 +131,8 @@ def _limits_here(run: LiveRun) -> list[RunLimit]:
     """Outermost first."""
     limits: list[RunLimit] = [*block_limits_here(run)] if block_limits.get() else []
     if not LIMIT_OPTIONS.isdisjoint(run.draft.options):
-        limits.insert(0, run.watchers.get(RunLimit) or run.watchers.setdefault(RunLimit, RunLimit(run)))
+        run.earlier_facts()  # now, since a check holds the run's lock
+        limits.insert(0, run.watchers.get(RunLimit) or run.watchers.setdefault(RunLimit, RunLimit()))
     return limits
 
 

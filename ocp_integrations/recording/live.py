@@ -2,7 +2,6 @@
 
 import os
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from enum import IntEnum
 from itertools import count
 from time import perf_counter_ns, time_ns
@@ -96,6 +95,11 @@ class LiveRun:
         return (is_freshly_stopped or _latest_start_ns <= self._released_ns) and not self.is_inherited
 
     @property
+    def lacks_earlier(self) -> bool:
+        """Whether this is a resume, and `earlier_facts` did not find its pause."""
+        return self.draft.resumes is not None and not self.draft.earlier
+
+    @property
     def has_work(self) -> bool:
         """Whether anything has happened that is worth a document. It can only be set."""
         return self.draft.state > State.EMPTY
@@ -112,7 +116,7 @@ class LiveRun:
     def add_options(self, rank: Rank, options: Json) -> None:
         if not options:
             return
-        with self._locked():
+        with self.locked():
             known = self._layers.get(rank, {})
             options = overlay(known, options)  # of equal ranks, the first to come wins
             if options == known:
@@ -167,23 +171,26 @@ class LiveRun:
         return draft.earlier or {}
 
     def totals(self) -> Totals:
-        earlier = self.earlier_facts()
-        with self._locked():
-            prices = self.draft.options["prices"]
-            if self._totals is None or self._totals.prices is not prices:
-                self._totals = RunningTotals(prices)
-            totals = self._totals.of({**earlier, self.draft.segment: self.draft.facts})
-        return replace(totals, lacks_earlier=True) if self._lacks_earlier() else totals
+        self.earlier_facts()
+        with self.locked():
+            return self.running_totals().totals(lacks_earlier=self.lacks_earlier)
+
+    def running_totals(self) -> RunningTotals:
+        """Up to date. Call `earlier_facts` first, which may wait for the store, and then hold `locked`."""
+        prices = self.draft.options["prices"]
+        self._totals = self._totals or RunningTotals(prices)
+        self._totals.read(self.draft.log(), prices)
+        return self._totals
 
     def can_judge(self, node: str) -> bool:
         earlier = self.earlier_facts()
-        with self._locked():
+        with self.locked():
             self._judgeable = self._judgeable or Judgeable()
-            return self._judgeable.check(node, earlier, self.draft.facts, lacks_earlier=self._lacks_earlier())
+            return self._judgeable.check(node, earlier, self.draft.facts, lacks_earlier=self.lacks_earlier)
 
     def hold(self, holder: object = None) -> None:
         """Keep the run open, and unwritten, until the matching `release`."""
-        with self._locked():
+        with self.locked():
             if self._is_recorded():
                 process.watch_exit()
                 self._storage.opened(self.draft, self)
@@ -219,12 +226,9 @@ class LiveRun:
         self.has_work = True
         self.tell(RunEnded(self.now(), ending, *self.failure(error)))
 
-    def _lacks_earlier(self) -> bool:
-        return self.draft.resumes is not None and not self.draft.earlier
-
     def _is_recorded(self) -> bool:
         return self.draft.state is not State.OFF and self._storage is service.current
 
-    def _locked(self) -> AbstractContextManager[object]:
+    def locked(self) -> AbstractContextManager[object]:
         # In a forked child, the thread that held the lock is gone.
         return self.draft.lock if self._storage is service.current else nullcontext()

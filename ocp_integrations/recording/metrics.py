@@ -1,6 +1,5 @@
 """`metrics=`: spend is counted as each request ends, and the rest as each write of a document adds it."""
 
-import threading
 from collections import Counter
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,7 @@ from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping import facts as f
 from ocp_integrations.mapping.calls import OUTSIDE
 from ocp_integrations.mapping.facts import Description
-from ocp_integrations.mapping.totals import RunningTotals, Settled
+from ocp_integrations.mapping.totals import Settled
 from ocp_integrations.recording.counters import Counters, counters_of
 from ocp_integrations.recording.live import LiveRun
 from ocp_integrations.storage.sinks import Change, add_sink
@@ -30,9 +29,7 @@ _latest_options: Json = {}
 class _RunSpend:
     """Counts this process's share of a run. What came before a pause was counted when it was spent."""
 
-    def __init__(self, run: LiveRun) -> None:
-        self._lock = threading.RLock()
-        self._totals = RunningTotals(run.draft.options["prices"])
+    def __init__(self) -> None:
         self._read = 0
         self._workflow: str | None = None
         self._prefixes: dict[int, str] = {}  # by call
@@ -41,12 +38,9 @@ class _RunSpend:
 
     def count(self, run: LiveRun) -> None:
         options, facts = run.draft.options, run.draft.facts
-        earlier = run.earlier_facts()  # `usage()` can repeat a request from before the pause
-        with self._lock:
-            if self._totals.prices is not options["prices"]:
-                self._totals.reprice(options["prices"])
-            self._totals.of({**earlier, run.draft.segment: facts})
-            settled = self._totals.take_settled()
+        run.earlier_facts()  # `usage()` can repeat a request from before the pause
+        with run.locked():
+            settled = run.running_totals().take_settled()
             unread = facts[self._read :]
             self._read += len(unread)
             self._learn_names(unread)
@@ -81,7 +75,7 @@ def start_metrics(options: Json) -> None:
 @guarded
 def count_requests(run: LiveRun) -> None:
     """Count the requests that have ended since the last call."""
-    (run.watchers.get(_RunSpend) or run.watchers.setdefault(_RunSpend, _RunSpend(run))).count(run)
+    (run.watchers.get(_RunSpend) or run.watchers.setdefault(_RunSpend, _RunSpend())).count(run)
 
 
 def _count_request(counters: Counters, request: Settled, attributes: dict[str, str]) -> None:

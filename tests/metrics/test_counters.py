@@ -14,6 +14,7 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from pytest import approx
 
 import ocp_integrations as ocp
+from ocp_integrations.cost.prices import Prices
 from tests.metrics.graphs import CENT, asking, review_loop, two_approvals
 from tests.support.script import MARKER, Say
 
@@ -168,3 +169,13 @@ print(exported.by("ocp.verdicts", "name"), exported.total("ocp.cost"))
     )
 
     assert result.stdout == "{'thumbs_up': 1} 0\n", result.stderr
+
+
+def test_totals_a_limit_and_metrics_share_one_pricing_of_each_request(metrics, monkeypatch):
+    priced, quote = [], Prices.quote
+    monkeypatch.setattr(Prices, "quote", lambda *request: priced.append(request) or quote(*request))
+    with ocp.run(metrics=metrics.provider, max_usd=1) as run:
+        for _ in range(3):
+            OpenAI().chat.completions.create(model="gpt-4.1", messages=[{"role": "user", "content": "Hi"}])
+        assert run.totals.known_usd == approx(metrics.total("ocp.cost")) == 0.03
+        assert len(priced) == 3
