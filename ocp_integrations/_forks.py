@@ -1,4 +1,4 @@
-"""What keeps a forked child from inheriting a lock that no thread will ever release."""
+"""Fork hooks, so that a child process does not inherit a lock that no thread will ever release."""
 
 import os
 from _thread import RLock
@@ -8,7 +8,7 @@ from functools import cache
 
 _MAX_WAIT_SECONDS = 2
 
-_gate = RLock()  # the system's own, also under gevent
+_gate = RLock()  # from `_thread`, so it is a real lock even after gevent's monkey-patching
 _resets: list[Callable[[], None]] = []
 
 
@@ -35,7 +35,7 @@ def _before() -> None:
 
 
 def _in_parent() -> None:
-    with suppress(RuntimeError):  # the wait ran out
+    with suppress(RuntimeError):  # `_before` timed out, so the lock is not held
         _gate.release()
 
 

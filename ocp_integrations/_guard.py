@@ -1,4 +1,4 @@
-"""The one guard that keeps our faults from the host, and lets the host's own exceptions through."""
+"""Error containment: our own exceptions never reach the host program, and the host's pass through."""
 
 import sys
 import traceback
@@ -14,7 +14,7 @@ from ocp_integrations._version import __version__
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# The packages whose versions a report of a fault needs, by the module that shows them to be in use.
+# A fault's warning gives the version of each of these packages whose module (the key) is imported.
 _PACKAGES = {
     "langgraph": "langgraph",
     "langchain_core": "langchain-core",
@@ -46,7 +46,8 @@ def guarded(hook: Callable[P, R]) -> Callable[P, R | None]:
 
 
 class ignoring:
-    """`contextlib.suppress`, but for what a signal handler raised, which can be any type."""
+    """Like `contextlib.suppress`, except that what a signal handler raised passes through, whatever its type.
+    """
 
     def __init__(self, *kinds: type[Exception]) -> None:
         self._kinds = kinds
@@ -59,16 +60,19 @@ class ignoring:
 
 
 def raise_if_hosts(error: BaseException) -> None:
-    """Call this first in an `except` clause that may run on the host's thread and does not raise."""
+    """Re-raise `error` if the host's signal handler raised it.
+
+    Call this first in any `except` clause that swallows errors and may run on the host's thread.
+    """
     if from_signal_handler(error):
         raise error
 
 
 def from_signal_handler(error: BaseException) -> bool:
-    """Whether a signal handler raised this in the midst of our code, as Celery's soft time limit does.
+    """Whether a signal handler raised this in the middle of our code, as Celery's soft time limit does.
 
-    Python calls a handler with the frame that it interrupts. One that has let go of that argument is
-    still known by being installed.
+    Python calls a handler as `handler(signum, frame)`, so the traceback is searched for a function with those
+    arguments. A handler that has overwritten them is recognised by still being installed.
     """
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][1:]
     if not frames:
@@ -77,7 +81,8 @@ def from_signal_handler(error: BaseException) -> bool:
 
 
 def report_fault(hook: str, error: BaseException) -> None:
-    """Log the type, the places and the versions. An exception's text is left out: it can quote a prompt."""
+    """Log an error's type, traceback lines and package versions, but not its text, which can quote a prompt.
+    """
     places = [
         f"{frame.f_globals.get('__name__')}:{line}" for frame, line in traceback.walk_tb(error.__traceback__)
     ]
@@ -95,7 +100,7 @@ def report_fault(hook: str, error: BaseException) -> None:
 
 
 class _Versions:
-    """Looked up only when a warning is printed."""
+    """The package versions for a warning, looked up only if the warning is printed."""
 
     def __str__(self) -> str:
         found = [f"ocp-integrations {__version__}", f"Python {sys.version.split()[0]} on {sys.platform}"]

@@ -2,7 +2,8 @@
 
 import re
 
-_QUOTES = {'"': '"', "'": "'", "\u201c": "\u201d", "\u2018": "\u2019"}  # a chat or a wiki curls them
+# chat apps and wikis make quotes curly
+_QUOTES = {'"': '"', "'": "'", "\u201c": "\u201d", "\u2018": "\u2019"}
 _QUOTED = "|".join(f"{opening}[^{closing}]*{closing}" for opening, closing in _QUOTES.items())
 _KEY = rf"(?:(?:{_QUOTED})[ \t]*|[^=,;\n{''.join(_QUOTES)}]+)"
 _KEY_AND_SIGN = re.compile(rf"({_KEY})=[ \t]*")
@@ -14,7 +15,7 @@ _MAX_LENGTH = 100_000
 
 
 def parse_labels(text: str) -> dict[str, str]:
-    """The labels to give a run. Raises `ValueError` with the cause for text that has no one meaning.
+    """Parse `KEY=VALUE` pairs into a run's labels. Ambiguous text raises a `ValueError` that names the cause.
 
     Commas, semicolons or line breaks separate pairs. Quotes around a key, a value or the whole text
     are dropped, since `docker --env-file` and Windows's `set` pass them on.

@@ -4,15 +4,16 @@ import logging
 
 logger = logging.getLogger("ocp_integrations")
 
-# A kind can hold a model's name, so a host that invents names must not grow this for ever.
+# A warning's kind can include a model's name, so a host that invents names could grow `_warned` for ever.
 _MOST_OF_A_FAMILY = 100
 _warned: dict[object, set[object]] = {}
 
 
 def warn_once(kind: object, message: str, *args: object) -> None:
-    """Say what went wrong and the remedy. Never pass an exception's text: it can hold a prompt.
+    """Log a warning, once for each `kind`. Never pass an exception's text: it can hold a prompt.
 
-    Kinds that are tuples with the same first item are a family, and each family has its own allowance.
+    The message should say what went wrong and the remedy. Tuples with the same first item, such as
+    `("unpriced", model)`, are a family, and each family gets at most `_MOST_OF_A_FAMILY` warnings.
     """
     given = _warned.setdefault(kind[0] if isinstance(kind, tuple) else kind, set())
     if kind not in given and len(given) < _MOST_OF_A_FAMILY:

@@ -10,12 +10,16 @@ from msgspec.structs import replace
 from ocp_integrations.cost.rates import MIXED_LIFETIMES
 from ocp_integrations.cost.tokens import Reply
 
-_MARKS = ("cache_control", "cachePoint", "control")  # Anthropic's, Bedrock's, LiteLLM's injection points'
+# the keys of Anthropic, of Bedrock, and of LiteLLM's injection points
+_MARKS = ("cache_control", "cachePoint", "control")
 _DEEPEST = 8
 
 
 def with_lifetimes(reply: Reply, *request_parts: object) -> Reply:
-    """`request_parts` are messages and parameters. Only the lifetimes of their cache marks are read."""
+    """Split a reply's cache writes by the lifetimes that its request asked for.
+
+    `request_parts` are the messages and parameters, of which only the cache marks are read.
+    """
     tokens = reply.tokens
     if tokens is None or not tokens.cache_write or tokens.cache_write_1h is not None:
         return reply

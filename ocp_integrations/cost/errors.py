@@ -12,7 +12,11 @@ _NO_ANSWER = frozenset(
 
 
 def reply_of_error(error: object) -> Reply:
-    """Refused for an HTTP error, billed if the error holds a reply that failed to parse, else cut short."""
+    """The reply for a request that raised `error`.
+
+    It is refused for an HTTP error, billed if the error holds a reply that failed to parse, and otherwise cut
+    short.
+    """
     refused = False
     for _ in range(_DEEPEST_CAUSE):
         if not isinstance(error, Exception):
@@ -27,7 +31,7 @@ def reply_of_error(error: object) -> Reply:
 
 
 def _has_error_status(error: Exception) -> bool:
-    """An error in the middle of a stream has the stream's status, 200."""
+    """Whether the error has an HTTP status of 400 or more. One in the middle of a stream has 200."""
     response = field(error, "response")
     status = (
         field(response, "status_code")

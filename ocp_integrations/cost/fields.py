@@ -23,12 +23,12 @@ def field(holder: Any, name: str) -> Any:
 
 @lru_cache(maxsize=256)
 def _is_mapping(kind: type) -> bool:
-    """Kept, since asking an abstract class runs Python code each time."""
+    """Whether `kind` is a mapping. Cached, since `issubclass` on an abstract class runs Python code."""
     return issubclass(kind, Mapping)
 
 
 def getter(holder: Any) -> Callable[[str], Any]:
-    """`field` for one holder, and quicker."""
+    """A function that reads `holder`'s fields by name, and is faster than `field` for several of them."""
     if type(holder) is dict:
         return holder.get
     if holder is None:
@@ -53,7 +53,7 @@ def entries(holder: Any, name: str) -> list[Any]:
 
 
 def word(value: Any) -> str | None:
-    """A name, which some clients keep in an enum. Anything else is no name."""
+    """`value` as a name: a string that is not empty, or an enum member's. Anything else gives None."""
     if value is None or type(value) is str:
         return value or None
     value = getattr(value, "value", value)

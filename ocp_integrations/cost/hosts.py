@@ -1,4 +1,4 @@
-"""Who serves a request, from the many ways in which clients spell it."""
+"""Works out which provider serves a request, from the many ways in which clients spell it."""
 
 import re
 
@@ -44,7 +44,7 @@ _REGIONAL = re.compile(
     r"^(?P<openai>\w+)\.api\.openai\.com|/locations/(?!global/)(?P<vertex>[a-z\d-]{2,30})/publishers/"
 )
 _REGIONAL_PREMIUM = 1.1
-# For each provider that charges the premium, its models from before it did.
+# For each provider with a regional premium, the models that are exempt because they predate it.
 _NO_REGIONAL_PREMIUM = {
     "anthropic": r"claude-[123]",
     "azure": r"(?!claude)",
@@ -59,7 +59,7 @@ def host_id(spelling: str) -> str:
 
 
 def split_prefix(name: str) -> tuple[str | None, str]:
-    """What may be a host in front of a model's name, and the rest."""
+    """Split a possible host off a model's name: `groq/llama3` gives `("groq", "llama3")`."""
     match = _PREFIXED.fullmatch(name)
     return (host_id(match[1]), match[3]) if match else (None, name)
 
@@ -91,12 +91,12 @@ def provider_at(host: str, path: str) -> str | None:
 
 
 def region_at(host: str, path: str) -> str | None:
-    """The region to which an address of OpenAI or Vertex AI keeps its requests."""
+    """The region that an OpenAI or Vertex AI address is pinned to, such as `eu` for eu.api.openai.com."""
     match = _REGIONAL.search(host + path)
     return match and (match["openai"] or match["vertex"])
 
 
 def regional_factor(provider: str, model_id: str) -> float:
-    """What keeping to one region multiplies token prices by. The price table has this only for Bedrock."""
+    """The multiplier on token prices for a regional endpoint. The price table has this only for Bedrock."""
     exempt = _NO_REGIONAL_PREMIUM.get(provider)
     return 1.0 if exempt is None or re.match(exempt, model_id) else _REGIONAL_PREMIUM

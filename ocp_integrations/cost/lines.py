@@ -10,12 +10,12 @@ LINES = EXT + "lines"
 
 # Two items that are neither a token stream nor one of `Reply.units`.
 REQUEST_FEES = "request_fees"  # what a model charges for each request
-CHARGE = "charge"  # stated dollars that no rates can share out
+CHARGE = "charge"  # stated dollars that cannot be split among the items, for lack of rates
 
 # The details that are fields of `Tokens`. All others are in `Tokens.other`.
 REASONING, WRITE_5M, WRITE_1H = "reasoning_tokens", "cache_creation_5m_tokens", "cache_creation_1h_tokens"
 
-# By name, a count and its dollars. None is no price or, where dollars were stated, a share of `CHARGE`.
+# Each item's count and dollars. None means no price or, where dollars were stated, that they are in `CHARGE`.
 Items = dict[str, tuple[float, float | None]]
 
 
@@ -26,12 +26,14 @@ class Line(Struct, omit_defaults=True, gc=False):
     model: str | None = None  # its id in the price table, else its name
     provider: str | None = None
     items: Items = {}  # token streams that are not zero, and fees
-    requests: int = 1  # none for a part of another line's request, such as an advisor's turn
+    requests: int = 1  # 0 for a part of another line's request, such as an advisor's turn
     unmetered: int = 0  # requests whose usage is missing, in whole or in part
-    saved: float | None = None  # by the cache, net of what writing to it cost more; None if unused or unknown
+    # dollars saved by caching, net of the surcharge on writes; None if unused or unknown
+    saved: float | None = None
     stated: bool = False  # the provider or the user gave the dollars
     details: dict[str, int] = {}  # shares of the streams: reasoning, cache lifetimes, audio and images
-    inputs: tuple[int, int] | None = None  # all input of the smallest and largest request, unless it is one
+    # the smallest and largest input of its requests; None for a single request
+    inputs: tuple[int, int] | None = None
     asked: str | None = None  # the requested name, where it is not `model`
     served: str | None = None  # the name in the reply, where it is not the requested one
     tier: str | None = None  # a service tier other than the standard one

@@ -1,4 +1,4 @@
-"""Loads the genai-prices table beside the host's first run."""
+"""Loads the genai-prices table in the background, during the host's first run."""
 
 import os
 import threading
@@ -17,7 +17,7 @@ def start_loading() -> None:
 
     if not _first_call.acquire(blocking=False):
         return
-    # No daemon: one that is stopped inside an extension module can abort the process at exit.
+    # Not a daemon: one that is stopped inside an extension module can abort the process at exit.
     loader = threading.Thread(target=_load, name="ocp-prices", daemon=False)
     try:
         loader.start()

@@ -1,4 +1,4 @@
-"""The shape of the user's prices, and what to say about a source that does not have it."""
+"""Validates the user's prices, with an error message for each kind of mistake."""
 
 import json
 import re

@@ -25,7 +25,7 @@ from ocp_integrations.cost.user_prices import user_prices
 from ocp_integrations.document.text import fit
 from ocp_integrations.document.vocabulary import Json
 
-# This `tariff.id` marks a cost that its streams alone cannot price again.
+# The `tariff.id` of a cost whose dollars were stated, and so cannot be worked out again from its tokens.
 REPORTED_TARIFF = "reported by the provider"
 
 # Units that measure the same work as tokens do. A reply may give both, and a model is billed by either.
@@ -42,20 +42,21 @@ _MINUTE_US = 60_000_000  # listed prices change on the minute: by date, and off-
 class Quote(Struct, gc=False):
     model_id: str | None
     provider: str | None
-    usd: float | None  # of the whole request; None when anything in it has no price
+    usd: float | None  # the whole request's dollars; None when anything in it has no price
     tariff: Json | None  # shared between quotes: copy it before changing it
-    known_usd: float = 0.0  # of the whole request, leaving out what has no price
+    known_usd: float = 0.0  # the whole request's dollars, leaving out what has no price
     items: Items = {}  # without those of `parts`
     saved: float | None = None  # as in `Line`
     stated: bool = False
     parts: "tuple[Quote, ...]" = ()  # one for each of `Reply.parts`
-    requested: str | None = None  # the name that it was priced under, beside the served one
+    requested: str | None = None  # the requested model name that was priced; the served one is in the `Reply`
 
 
 class Prices:
-    """The user's rates and aliases over the genai-prices table.
+    """Prices requests: by the user's rates and aliases first, then by the genai-prices table.
 
-    A bad source raises at once, but for a file that has been read before: its last good contents stay.
+    A bad source raises at once. A file that was read before and has since gone bad keeps its last good
+    contents.
     """
 
     def __init__(self, source: Mapping[str, Any] | str | os.PathLike[str] | None = None) -> None:
@@ -196,7 +197,10 @@ def _add_units(items: Items, rates: Rates, units: tuple[tuple[str, float], ...])
 
 
 def _as_stated(quote: Quote, usd: float, source: Json) -> Quote:
-    """Share stated dollars out in proportion to the rates. Without rates for all, they are one charge."""
+    """Replace a quote's dollars with stated ones, split among the items in proportion to their rates.
+
+    If any item has no rate, the dollars become one `CHARGE` item.
+    """
     scale = usd / quote.usd if quote.usd else None
 
     def shared(each: Quote) -> Quote:

@@ -12,7 +12,7 @@ INPUT, CACHE_READ = "input_tokens", "cached_input_tokens"
 CACHE_WRITE, OUTPUT = "cache_creation_tokens", "output_tokens"
 STREAMS = (INPUT, CACHE_READ, CACHE_WRITE, OUTPUT)
 MEDIA = ("audio", "image", "video")
-# In `Tokens.other`: 5-minute and 1-hour cache writes in unknown shares, which no rate prices rightly.
+# A key of `Tokens.other`: 5-minute and 1-hour cache writes in unknown shares, which cannot be priced.
 MIXED_LIFETIMES = "cache_write_mixed_tokens"
 _UNLISTED_WRITES = (MIXED_LIFETIMES, "cache_write_12h_tokens")
 
@@ -20,7 +20,7 @@ Dollars = tuple[float, float, float, float]  # for each of `STREAMS`; NaN where 
 
 
 class Rates(Struct, frozen=True):
-    """Dollars per million tokens. NaN is a rate that nobody gave: it spoils a sum only if it is needed."""
+    """Dollars per million tokens. An unknown rate is NaN, so a sum is unknown only if it needs that rate."""
 
     input: float = nan
     output: float = nan
@@ -99,7 +99,7 @@ class Rates(Struct, frozen=True):
 
 
 def _mixed(count: int, rate: float, share: int | None, rate_of_share: float) -> float:
-    """A stream of which a share has a rate of its own. Either rate may be NaN if nothing needs it."""
+    """Price `count` tokens, of which `share` have their own rate. A rate that is not needed may be NaN."""
     if not share:
         return count * rate
     return share * rate_of_share + ((count - share) * rate if count > share else 0.0)

@@ -15,9 +15,10 @@ from ocp_integrations.cost.listed_rates import listed_rates
 from ocp_integrations.cost.rates import Rates
 from ocp_integrations.cost.tokens import STANDARD_TIERS
 
-# Their clients are also how people reach gateways, other makers and their own servers.
+# These providers' clients are also used for gateways, other makers and self-hosted servers, so they do not
+# identify the host.
 _OPEN_APIS = (None, "openai", "anthropic")
-# Their closed models have one list price, whoever passes the request on.
+# These makers' closed models have one list price, whoever passes the request on.
 _CLOSED_MAKERS = ("openai", "anthropic", "google", "x-ai")
 # In front of a slash these may be a model's publisher, as in "openai/gpt-oss-120b", and not its host.
 _PUBLISHERS = frozenset("openai google deepseek mistral moonshotai minimax cohere meta zai arcee".split())
@@ -34,10 +35,11 @@ _BEDROCK_ID = re.compile(r"arn:aws|[a-z-]+\.[a-z]")
 class Listing(NamedTuple):
     provider: str
     model_id: str
-    name: str  # one that leads to this model, which its id need not
+    name: str  # a name that finds this model in the table, which its id may not
 
     def rates(self, when: datetime, service_tier: str | None) -> Rates | None:
-        """None for a service tier that is not listed, where genai-prices would give the standard price."""
+        """The rates at `when`. None for an unlisted service tier, which genai-prices would price as standard.
+        """
         calculate = partial(_calculation, self.provider, self.name, genai_request_timestamp=when)
         if service_tier in STANDARD_TIERS:
             return listed_rates(calculate)
@@ -84,7 +86,7 @@ def _has_variant(calculation: Any, context: dict[str, Any], when: datetime) -> b
 
 
 def find(host: str | None, name: str) -> Listing | None:
-    """The listing whose price a request to `host` pays. One host's price never stands in for another's."""
+    """The listing that prices a request to `host`. Another host's price is never used in its place."""
     return _found(host, name, False, int(time.time() // 60))
 
 
@@ -96,7 +98,7 @@ def find_named(host: str | None, name: str) -> Listing | None:
 
 @lru_cache(maxsize=1024)
 def _found(host: str | None, name: str, is_named: bool, _minute: int) -> Listing | None:
-    """Kept for a minute, since the table can be updated."""
+    """The cached look-up. `_minute` makes entries expire, since the host can update the table."""
     if host in LOCAL:
         return None
     # A document holds Bedrock's regional models under an id that is not one of their names.
@@ -120,7 +122,7 @@ def lists_provider(host: str) -> bool:
     try:
         _calculation(host, "?")
     except LookupError as error:
-        return "find provider" not in str(error)  # and not just the model
+        return "find provider" not in str(error)  # the same error type also means an unknown model
     return True
 
 
@@ -148,7 +150,10 @@ def _closed_maker(name: str) -> str | None:
 
 
 def _places_by_name(host: str | None, name: str, has_one_price: bool) -> Iterator[tuple[str | None, str]]:
-    """Anyone may serve open weights, at any price, so such a name has to say who did."""
+    """Where to look a model up when the client does not identify the host.
+
+    Anyone may serve open weights, at any price, so such a name must itself say who did.
+    """
     prefix, rest = split_prefix(name)
     # Hugging Face's names look the same as OpenRouter's, but have capitals.
     on_openrouter = has_one_price and "/" in name and name.islower()
@@ -170,7 +175,8 @@ def _places_by_name(host: str | None, name: str, has_one_price: bool) -> Iterato
 
 
 def provider_at(url: str) -> str | None:
-    """By the table's own patterns, for which it has no public call."""
+    """The provider at `url`, by the table's own URL patterns, for which genai-prices has no public function.
+    """
     with ignoring(Exception):
         from genai_prices.data_snapshot import get_snapshot
 

@@ -1,4 +1,4 @@
-"""Which model a request used, and whose rates apply to it. Worked out once, then kept."""
+"""Which model a request used, and whose rates apply to it. The result is cached."""
 
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -29,7 +29,7 @@ class Tariff(NamedTuple):
 
 
 class _Match(NamedTuple):
-    """What is known about one of a request's two names."""
+    """What is known about a request's requested name, or about its served one."""
 
     host: str | None
     listing: "Listing | None"
@@ -48,7 +48,10 @@ def tariff_for(
     minute: int,
     is_named: bool = False,
 ) -> Tariff:
-    """`is_named` is for a model that the user chose to price, which `provider` need not list."""
+    """The tariff for a request.
+
+    `is_named` is for a model that the user chose, which `provider` need not list.
+    """
     when = datetime.fromtimestamp(minute * 60, UTC)
     try:
         match = _best_match(user, requested, served, provider, is_named)
@@ -116,7 +119,7 @@ def _match(user: UserPrices, provider: str | None, name: str, is_named: bool) ->
 
 
 def _better(served: _Match, requested: _Match) -> _Match:
-    """The served model counts, unless its name says less than the requested one."""
+    """Choose the match to price by: the served name's, unless the requested name says more."""
     if served.own_name or served.aliased:
         return served
     if requested.own_name:

@@ -32,8 +32,8 @@ class UserPrices:
 
 
 class _File(NamedTuple):
-    prices: UserPrices  # from its last good contents
-    version: tuple[int, ...] | None  # as last seen
+    prices: UserPrices  # from the file's last good contents
+    version: tuple[int, ...] | None  # `_version` when it was last read
 
 
 class _UnreadableError(ValueError):
@@ -53,7 +53,8 @@ def user_prices(source: Mapping[str, Any] | str | os.PathLike[str] | None) -> Us
 
 
 def _from_file(path: str) -> UserPrices:
-    """A file is read again only when it has changed. Once it has been good, nothing about it raises."""
+    """The prices in a file, read again only when it has changed. After one good read, a bad file only warns.
+    """
     known, version = _files.get(path), _version(path)
     if known and version and version == known.version:
         return known.prices
@@ -63,7 +64,8 @@ def _from_file(path: str) -> UserPrices:
         if known is None:
             raise
         warn_once(("prices file", path), "%s. The prices last read from it stay in use.", str(error))
-        if isinstance(error, _UnreadableError):  # which can pass, as when descriptors ran out
+        # may be temporary, as when file descriptors run out, so read it again next time
+        if isinstance(error, _UnreadableError):
             return known.prices
         prices = known.prices
     _files[path] = _File(prices, version)
@@ -71,7 +73,9 @@ def _from_file(path: str) -> UserPrices:
 
 
 def _version(path: str) -> tuple[int, ...] | None:
-    """What shows a change in the file.
+    """A fingerprint of the file, which changes when it does.
+
+    None if it is missing, or so new that another edit could leave its times as they are.
 
     None if it is missing, or so new that another edit could leave its times as they are.
     """

@@ -9,7 +9,10 @@ _GATE_RULES = "dev.loopmath.gate_rules"
 
 
 def configuration_id(workflow: Json, settings: Json) -> str:
-    """Raises `LookupError` for a workflow given by reference, whose shape is not in the document."""
+    """Hash a workflow and its settings into an id of the form `cfg_<12 hex digits>`.
+
+    Raises `LookupError` for a workflow given by reference, whose shape is not in the document.
+    """
     canonical = {
         "workflow": _shape(workflow),
         "settings": {piece: canonical_setting(setting) for piece, setting in settings.items()},

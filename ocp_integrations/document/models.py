@@ -317,7 +317,7 @@ class Document(Record):
 
 
 def checked(model: type[Record], value: Any, what: str) -> Json:
-    """A user's `value` as it will stand in a file. Raises `ValueError` naming `what` and the field."""
+    """Validate a user's `value` and return its JSON form. A `ValueError` names `what` and the bad field."""
     try:
         record = model.model_validate(value)
     except ValidationError as error:

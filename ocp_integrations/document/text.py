@@ -15,7 +15,8 @@ def digest(text: str, length: int = 8) -> str:
 
 
 def fit(text: str, limit: int = ID_LENGTH) -> str:
-    """`text` itself, or a cut of it with a hash when it is too long or is not valid Unicode."""
+    """Make `text` fit the schema. Text that is too long or not valid Unicode is cut, and gets a hash suffix.
+    """
     if len(text) <= limit and text.isascii():
         return text
     encodable = text.encode(errors="replace").decode()

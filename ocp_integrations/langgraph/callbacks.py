@@ -22,17 +22,18 @@ from ocp_integrations.shim import (
     logger,
 )
 
-_UNNAMED = "RunnableCallable"  # what a lambda is called in sync runs; async runs give it no name
+_UNNAMED = "RunnableCallable"  # the name that sync runs give a lambda; async runs give it none
 _CLERICAL_RUN_TYPES = ("prompt", "parser")
-# LangChain starts a run for each prompt of one call. These are the runs so far, by the dictionary of
-# parameters that they share, which is kept so that its id stays its own.
+# LangChain starts one run for each prompt of a batch. This holds each batch's runs so far, by the `id` of the
+# parameters dict that they share. The dict is kept too, so that its `id` is not reused.
 _batches: Leftovers[int, tuple[object, list[ModelCall]]] = Leftovers(64)
 
 
 class Callbacks(BaseCallbackHandler):
-    """With no recorder, it records for `install()` and blocks, and follows the runs that others record.
+    """The base handler. With no recorder, it records for `install()` and blocks, and follows others' runs.
 
-    Each callback leaves its work to a guarded method. That gives an exception only to enforce a limit.
+    Each callback hands its work to a guarded method, which returns an exception to raise only when a limit
+    must stop the call.
     """
 
     run_inline = raise_error = True
@@ -59,7 +60,7 @@ class Callbacks(BaseCallbackHandler):
     def on_chain_start(
         self, serialized: Any, inputs: Any, *, run_id: UUID, parent_run_id: UUID | None = None, **kwargs: Any
     ) -> None:
-        if kwargs.get("run_type") == "llm":  # a decision model
+        if kwargs.get("run_type") == "llm":  # a decision model, which starts as a chain
             refusal = self._model_started(run_id, parent_run_id, None, kwargs)
         else:
             refusal = self._chain_started(run_id, parent_run_id, inputs, kwargs)
@@ -196,7 +197,10 @@ class Callbacks(BaseCallbackHandler):
         return None
 
     def _outer(self, run_id: UUID, parent_run_id: UUID | None, name: str, given: Json) -> Scope | None:
-        """The scope that a starting run belongs in. None if another handler has it, or nothing records it."""
+        """The scope that a starting run belongs in.
+
+        None if another handler has the run, or it is not recorded.
+        """
         if key_of(run_id) in scopes:
             return None
         outer = scope_around(parent_run_id)
@@ -247,7 +251,7 @@ def _ended(run_id: UUID, outputs: Any, error: BaseException | None) -> BaseExcep
 
 
 def _refuse(key: int, outer: Scope, stop: LimitExceeded) -> BaseException:
-    """The error that stops a starting run. Its scope ends here, since LangChain will report no end."""
+    """The error that stops a starting run. The run's scope ends here, since LangChain will report no end."""
     if event := events.current_event():
         event.close_unsent()
     if outer.key == key:

@@ -23,8 +23,11 @@ from ocp_integrations.shim import (
 
 
 class Chain(Scope):
-    """A top-level chain, model or tool. It becomes an attempt only when it does work of its own, so that
-    a graph which it merely wraps is the run's workflow, and can pause and resume."""
+    """A top-level chain, model or tool.
+
+    It becomes an attempt only when it does work of its own. If it merely wraps a graph, that graph is the
+    run's workflow, and can pause and resume.
+    """
 
     kind = "chain"
 
@@ -47,7 +50,7 @@ class Chain(Scope):
         if self._task:
             self._task.add_done_callback(self._task_ended)
         tree.add(key, self)
-        # LangGraph applies an edit through a chain of this name.
+        # LangGraph applies `update_state` through a chain of this name.
         self._is_edit = name.endswith("UpdateState")
         if not self._is_edit:
             traces.link_root(tree, self.run)
@@ -106,7 +109,9 @@ class Chain(Scope):
     def _end_run(
         self, graph: Outcome, graph_error: BaseException | None, error: BaseException | None
     ) -> None:
-        """End the run as its caller saw it.
+        """Correct the run's ending to what the caller saw, where that differs from how the graph ended.
+
+        A step after the graph can raise, and a fallback can answer after the graph has failed.
 
         After the graph, a later step can raise, and a fallback can answer.
         """

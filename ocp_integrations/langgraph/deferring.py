@@ -1,6 +1,6 @@
-"""Defers work to the end of a callback, after the other handlers.
+"""Defers work to the end of a callback event, after the other handlers.
 
-Ours is inline, so by itself it can neither await nor go last.
+Our handler is called inline, so by itself it can neither await nor run last.
 """
 
 import asyncio
@@ -68,7 +68,7 @@ def defer(work: Work) -> bool:
 
 
 def raise_last(event: Event, error: BaseException) -> None:
-    """Have the event raise `error`, once the other handlers have heard of the run's end."""
+    """Have the event raise `error`, once the other handlers have been told of the run's end."""
     _last_of(event).error = error
 
 

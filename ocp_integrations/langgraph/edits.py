@@ -1,7 +1,7 @@
-"""A decision that a person made with `update_state`, in a judge's place or over its head.
+"""Records a decision that a person made with `update_state`, replacing or overruling a judge.
 
-LangGraph runs no node for it, and does not save `as_node`. The decision shows in where the thread was
-headed before the edit and after it.
+LangGraph runs no node for it, and does not save `as_node`. The decision shows only in which nodes were next
+before the edit and after it.
 """
 
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from ocp_integrations.shim import Call, Seen, guarded
 
 
 class Edit(NamedTuple):
-    was_ahead: set[str]  # nodes, or only END
+    was_ahead: set[str]  # the nodes that were next before the edit, or only END
     ahead: set[str]
     state: dict[str, Any]
     update: dict[str, Any]
@@ -30,8 +30,8 @@ def edit_between(before: CheckpointTuple, after: CheckpointTuple) -> Edit:
 
 @guarded
 def report_edit(call: Call, shape: Shape, edit: Edit) -> None:
-    """Record a turn of the node whose router explains the change of course, if there is just one."""
-    # With nothing written and nothing ahead, the thread was abandoned.
+    """Record the edit as an attempt of the node whose router explains it, if exactly one router does."""
+    # Skip an edit that left the next nodes in place, and one that only abandoned the thread, writing nothing.
     if edit.was_ahead <= edit.ahead or (END in edit.ahead and not edit.update):
         return
     routers = [

@@ -1,6 +1,6 @@
-"""What the call stack says about the callback that is running. LangChain passes none of it to a handler.
+"""Reads what LangChain does not pass to a handler from the call stack of the running callback.
 
-Whatever is not found here is None or empty, and the record is poorer for it.
+Whatever is not found is None or empty, and the document then has less detail.
 """
 
 import sys
@@ -35,14 +35,15 @@ class Event:
         local = frame.f_locals
         self.is_async = frame.f_code.co_name == "ahandle_event"
         self.run_id: UUID = local["kwargs"]["run_id"]
-        # LangChain also calls a handler that is appended now. An async event calls the inline ones first.
+        # LangChain's live list: a handler appended now is still called. An async event calls inline ones
+        # first.
         self.handlers: list[BaseCallbackHandler] = local["handlers"]
         self._manager = frame.f_back
         self._caller = self._manager and _caller_of(self._manager)
 
     @property
     def all_handlers(self) -> list[BaseCallbackHandler]:
-        """Those of the run. An async model's start goes to some of them at a time."""
+        """All the run's handlers. For an async model's start, `handlers` holds only some of them."""
         return getattr(_locals(self._manager).get("self"), "handlers", self.handlers)
 
     @property
@@ -54,21 +55,23 @@ class Event:
         return self._caller is not None and self._caller.f_code.co_name in ("batch", "_batch_with_config")
 
     def skipped_handlers(self) -> list[BaseCallbackHandler]:
-        """In an async `on_llm_start`: LangChain leaves out all other handlers once there is an inline one."""
+        """The handlers that an async `on_llm_start` skips: LangChain drops all others if one is inline."""
         local = _locals(self._manager)
         if not self.is_async or local.get("non_inline_tasks") != []:
             return []
         return [each for each in local.get("non_inline_handlers", ()) if each not in self.handlers]
 
     def close_unsent(self) -> None:
-        """Before an async model's start raises, or Python warns of coroutines that were never awaited."""
+        """Close the other handlers' coroutines before we raise, or Python warns that they were never awaited.
+        """
         local = _locals(self._manager)
         for coroutine in (*local.get("inline_tasks", ()), *local.get("non_inline_tasks", ())):
             if getcoroutinestate(coroutine) == CORO_CREATED:
                 coroutine.close()
 
     def rest_of_batch(self) -> tuple[list[UUID], list[UUID]]:
-        """In `on_llm_error`: a chat model's `generate` reports no end for the prompts before and after."""
+        """In `on_llm_error`: the runs before and after the failed prompt, whose end `generate` never reports.
+        """
         if self._caller is None or self._caller.f_code.co_name != "generate":
             return [], []
         run_ids = [each.run_id for each in self._caller.f_locals.get("run_managers", ())]
@@ -88,7 +91,7 @@ def current_event() -> Event | None:
 
 
 def starting_graph() -> FrameType | None:
-    """Inside `on_chain_start`: the frame of the graph whose own start this is."""
+    """Inside `on_chain_start`: the frame of the graph that is starting, or None if the chain is no graph."""
     frame: FrameType | None = sys._getframe(3)
     for _ in range(_MOST_FRAMES):
         if frame is None:
@@ -101,12 +104,12 @@ def starting_graph() -> FrameType | None:
 
 
 def is_graph_stream(frame: FrameType) -> bool:
-    """Every way of running a graph comes down to its `stream` or `astream`."""
+    """Whether this is a graph's `stream` or `astream`, which every way of running a graph goes through."""
     return frame.f_code.co_name in ("stream", "astream") and frame.f_globals.get("__name__") == _GRAPH_MODULE
 
 
 def working_run_ids() -> Iterator[UUID]:
-    """The runs whose own code is calling, innermost first. Models and retrievers set no context variable."""
+    """The ids of the model and retriever runs on the stack, innermost first. They set no context variable."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         name = frame.f_code.co_name

@@ -36,7 +36,7 @@ from ocp_integrations.shim import (
 
 _BREAKPOINTS = ("interrupt_before", "interrupt_after", "draining")
 
-# The top-level calls on a thread that are not stored yet, by key.
+# The top-level calls that have a thread id and are not stored yet, by key.
 _unstored: Leftovers[int, "GraphCall"] = Leftovers(10_000)
 
 
@@ -51,7 +51,10 @@ def is_top_level(outer: Scope | None) -> bool:
 
 @guarded
 def unstored_call(origin: Origin) -> "GraphCall | None":
-    """The call that a resume goes on with, if it is still open. Other graphs may use the same thread id."""
+    """The call that a resume continues, if it is still open.
+
+    It is matched by run and checkpoint, since other graphs may use the same thread id.
+    """
     if origin.run_id is None:
         return None
     return next((each for each in list(_unstored.values()) if each.has_written(origin)), None)
@@ -76,7 +79,7 @@ class GraphCall(Scope):
         self.invocation = invocation  # None when the graph was not found on the stack, and after its end
         self.tree = outer.tree if outer else Tree(key, run_id, combined(recorders), recorders)
         self.entrypoint = None if shape.nodes else shape.workflow.name
-        self.tasks: dict[str, Task] = {}  # the latest try of each
+        self.tasks: dict[str, Task] = {}  # the latest try of each task, by its id
         self.handoffs: dict[str, Step] = {}  # by the node that takes over
         self._recorders, self._origin = recorders, origin
         self._session = None if thread_id is None else str(thread_id)
@@ -88,7 +91,8 @@ class GraphCall(Scope):
         self._beginning = Lock()  # the first nodes may start in several threads
         if outer is None:
             self.tree.catches_halt = True
-        # LangGraph may yet refuse a resume, which must leave the paused run as it is.
+        # A resume begins only at its first node: LangGraph may still refuse it, and the run must then stay
+        # paused.
         if not origin.is_waiting:
             self._begin()
         self.tree.add(key, self)
@@ -125,7 +129,7 @@ class GraphCall(Scope):
         if self._first_wave is None:
             self._first_wave = wave
         replay = wave < self._first_wave + replayed_waves
-        if replayed_waves:  # the branch that was left has steps of the same numbers
+        if replayed_waves:  # time travel: the abandoned branch has steps with the same numbers
             wave += self.call.key
         if "node_error_handler" in metadata["langgraph_path"]:
             failed_id = namespace.rpartition("|")[0].rpartition(":")[2]
@@ -133,7 +137,8 @@ class GraphCall(Scope):
                 failed.timed_out()
         handed_from = self.handoffs.pop(name, None) if self.handoffs else None
         task = Task(key, self, self.call, name, namespace, wave, handed_from, replay, inputs)
-        # A remote graph reports no usage, and no callback. Otherwise the meter marks its request.
+        # A remote graph reports no usage and makes no callback. With the meter off, nothing else would mark
+        # its request as unmetered.
         if not watches_clients(self.call.run) and self.invocation and self.invocation.is_remote(task.id):
             task.step.start_request(None).end()
 
@@ -188,7 +193,7 @@ class GraphCall(Scope):
         own = [each for each in self._recorders if each not in tree.sources]
         if outer is not None and not self._is_top_level:
             parent = innermost(outer.place)
-            if own and parent is current_place():  # started as a call of its own, its options apply
+            if own and parent is current_place():  # a set-up's options apply only to a call with no `parent=`
                 return combined(own).start_call(workflow, session=self._session)
             return tree.recorder.start_call(workflow, parent=parent, session=self._session)
         tree.sources += own
@@ -223,7 +228,7 @@ class GraphCall(Scope):
                 self._outer.wrapped = outcome, error
 
     def _store(self) -> None:
-        """Safe to call twice: the second caller waits for the first one's write."""
+        """Write the run. This is safe to call twice: the second caller waits for the first one's write."""
         try:
             self._holds.pop()
         except IndexError:
@@ -237,13 +242,14 @@ class GraphCall(Scope):
     def _outcome(self, error: BaseException | None) -> Outcome:
         outcome, invocation = stop_of(error), self.invocation
         status = invocation.status if invocation else None
-        # A caller that stops reading at an interrupt or at the last chunk has cut nothing short.
+        # A caller that stops reading a stream at an interrupt or at its last chunk has not canceled it.
         if (error is None or isinstance(error, GeneratorExit)) and self.is_paused:
             outcome = Outcome("paused")
         elif isinstance(error, GeneratorExit) and status == "done":
             outcome = Outcome("finished")
         elif isinstance(error, ParentCommand) and invocation and not invocation.is_node:
-            outcome = Outcome("failed", error)  # there is no parent, so it reaches the caller
+            # there is no parent graph, so the command reaches the caller as an error
+            outcome = Outcome("failed", error)
         if outcome.ending == "paused" and invocation and status in _BREAKPOINTS:
             waiting = invocation.waiting_nodes()
             if not waiting:  # a breakpoint after the last node

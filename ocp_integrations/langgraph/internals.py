@@ -1,7 +1,7 @@
-"""All that we take from LangGraph's call stack and private attributes.
+"""Every use of LangGraph's call stack and private attributes.
 
-No supported interface hands a checkpointer the run's callbacks, or a callback the graph. Whatever is not
-found here is None or empty, and the record is poorer for it.
+No supported interface gives a checkpointer the run's callbacks, or a callback the graph. Whatever is not
+found is None or empty, and the document then has less detail.
 """
 
 import sys
@@ -36,7 +36,7 @@ class Start:
         self.callbacks = local["callback_manager"]
         self._queue, self._stream_mode = local.get("stream"), local.get("stream_mode")
         configurable, own = self.config["configurable"], self.graph.checkpointer
-        # With no new input, it takes up a checkpoint. A subgraph is told so by its parent.
+        # A call with no new input continues from a checkpoint. A subgraph is told so by its parent.
         self.goes_on: bool = configurable.get("__pregel_resuming", isinstance(local["input"], Command | None))
         saver = own is not False and configurable.get("__pregel_checkpointer", own)
         self.saver: BaseCheckpointSaver[Any] | None = (
@@ -45,7 +45,10 @@ class Start:
 
     @property
     def has_own_callbacks(self) -> bool:
-        """False when the caller passed a callback manager, which its other calls may share."""
+        """Whether the call has its own callback manager.
+
+        One that the caller passed may be shared with other calls.
+        """
         return self.callbacks is not self.config.get("callbacks")
 
     def edit_stream(self, edit: Callable[[str, Any], object]) -> None:
@@ -66,10 +69,10 @@ class Start:
 
 
 class Invocation:
-    """The same call as it goes on.
+    """A running call of a graph's `stream` or `astream`.
 
-    It keeps the frame and none of the frame's objects. They may refer to the generator, and an abandoned
-    stream ends only when that is collected.
+    It keeps the frame but none of the frame's objects. They may refer to the generator, and an abandoned
+    stream ends only when that is garbage-collected.
     """
 
     def __init__(self, frame: FrameType) -> None:
@@ -87,7 +90,7 @@ class Invocation:
 
     @property
     def loop(self) -> Any:
-        """None until the graph has read its checkpoint and taken its input."""
+        """LangGraph's execution loop, or None until the graph has read its checkpoint and taken its input."""
         loop = self._loop() if self._loop else None
         if loop is None and (loop := self._frame.f_locals.get("loop")) is not None:
             self._loop = ref(loop)
@@ -157,7 +160,7 @@ class EnteringLoop:
 
 
 def entering_loop() -> EnteringLoop | None:
-    """Inside a saver's `get_tuple`: the run that asks, or None when it is `get_state` or the user."""
+    """Inside a saver's `get_tuple`: the loop that is calling it, or None if `get_state` or the user is."""
     frame = sys._getframe(1)
     for _ in range(_FRAMES_TO_A_SAVER):
         caller = frame.f_back
@@ -191,7 +194,7 @@ def functions_of(node: Any) -> tuple[Any, ...]:
 
 
 def default_model_of(configurable: Any) -> dict[str, Any]:
-    """What `init_chat_model` was given. Any public attribute of its result would build a client."""
+    """The arguments that `init_chat_model` was given. Reading a public attribute would build a client."""
     return vars(configurable).get("_default_config") or {}
 
 

@@ -1,4 +1,4 @@
-"""The runs that are no attempts: calls of models, tools and retrievers."""
+"""The LangChain runs that are not attempts: calls of models, tools and retrievers."""
 
 from typing import Any
 
@@ -26,7 +26,7 @@ _METERED = ("openai", "azure", "anthropic")
 
 
 class NeverSent(Exception):
-    """Ends a model call that LangChain announced and then gave up before its turn."""
+    """Ends a model call that LangChain announced but never sent, such as the rest of a failed batch."""
 
 
 def place_in(outer: Scope) -> Place:
@@ -86,7 +86,8 @@ class ModelCall(Leaf):
     ) -> None:
         Leaf.__init__(self, key, outer, place)
         model, self._provider, effort = requested(metadata, invocation_params)
-        self._sent: object = messages, invocation_params  # until the reply
+        # kept until the reply, for the cache lifetimes that it asks for
+        self._sent: object = messages, invocation_params
         self._tier = asked_tier(invocation_params)
         self._request = Request(place.run, place.step_key, model, self._provider, effort)
 
@@ -104,7 +105,8 @@ class ModelCall(Leaf):
         self._request.end(REPLAYED if reply.tokens and self._passes_on(reply, reply.tokens) else reply)
 
     def _is_unsent(self) -> bool:
-        """Whether the meter would have seen a request, and saw none: the client raised over its arguments."""
+        """Whether no request left, as when a client rejects its arguments. Known only for metered providers.
+        """
         request = self._request
         return self._provider in _METERED and watches_clients(request.run) and not request.seen_on_wire
 

@@ -1,4 +1,4 @@
-"""Ends a call promptly once a limit has refused one of its requests, whoever would catch the error.
+"""Ends a call promptly once a limit has refused one of its requests, even if the host catches the error.
 
 Callbacks raise the error, in the form that gets furthest at each level:
 
@@ -50,12 +50,16 @@ def out_of_node(stop: LimitExceeded) -> BaseException:
 
 
 def unwrapped(error: BaseException | None) -> BaseException | None:
-    """The `LimitExceeded` in one of our own forms of it. Any other error is given back."""
+    """The `LimitExceeded` inside a `Halt` or a `_Carrier`. Any other error is returned as it is."""
     return error.args[0] if isinstance(error, Halt | _Carrier) else error
 
 
 def pass_on(scope: Scope, key: int, error: BaseException | None, stop: LimitExceeded) -> BaseException | None:
-    """The run `key` of a stopped call has ended with `error`. Gives what the callback must raise at once."""
+    """Pass a limit's stop outwards when the LangChain run `key` ends with `error`.
+
+    Returns what the callback must raise at once. Where it can, it has the event raise that after the other
+    handlers instead, and returns None.
+    """
     tree, event = scope.tree, current_event()
     raised: BaseException
     if error is not None and not isinstance(error, Exception | Halt | BaseExceptionGroup):
@@ -67,7 +71,7 @@ def pass_on(scope: Scope, key: int, error: BaseException | None, stop: LimitExce
             return None  # raising here would keep the batch's other items from ending
         raised = stop if not isinstance(error, LimitExceeded) else error
     elif error is None:
-        return None  # a reply that was paid for is handed over
+        return None  # a reply that was paid for still reaches its caller
     else:
         raised = out_of_node(stop) if scope.kind == "task" and scope.key == key else inside_node(tree, stop)
     if type(raised) is type(error):
@@ -82,13 +86,14 @@ def pass_on(scope: Scope, key: int, error: BaseException | None, stop: LimitExce
 
 
 def watch_request(tree: Tree, key: int) -> None:
-    """Note the task of a model call. After `asyncio.gather` has raised, no one else waits for it."""
+    """Remember a model call's asyncio task for `_drain`. Once `gather` has raised, nothing else waits for it.
+    """
     if (task := deferring.current_task()) and id(task) != tree.root_task_id:
         tree.request_tasks[key] = task
 
 
 async def _drain(tree: Tree) -> None:
-    """Let the requests in flight finish, before the caller hears of the stop and closes its event loop."""
+    """Wait for the requests in flight, before the caller gets the error and closes its event loop."""
     deadline = monotonic() + _MOST_SECONDS_TO_DRAIN
     while monotonic() < deadline and not all(task.done() for task in tuple(tree.request_tasks.values())):
         await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)

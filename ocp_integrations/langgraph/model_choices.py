@@ -16,7 +16,7 @@ from ocp_integrations.shim import Model, fields_of
 Choices = tuple[tuple[str, Model], ...]  # by the key that holds each
 
 _MOST_KEYS = 64
-# Only what is plainly a model's name is recorded: the other values are the host's data, and its secrets.
+# Only a value that is clearly a model's name is recorded. The others are the host's data, and may be secrets.
 _MODEL_NAME = re.compile(
     r"(?:(?:anthropic|azure_openai|bedrock|bedrock_converse|cohere|deepseek|fireworks|google_genai"
     r"|google_vertexai|groq|mistralai|ollama|openai|openrouter|perplexity|together|xai)[:/]"
@@ -29,7 +29,8 @@ class Reader(NamedTuple):
     """How a node's code reads the call's settings."""
 
     names: frozenset[str]  # the keys and attributes in code that looks at `configurable` or the context
-    defaults: tuple[tuple[str, Model | None], ...]  # of each configurable model, by the key that overrides it
+    # each configurable model's default, by the key that overrides it
+    defaults: tuple[tuple[str, Model | None], ...]
 
     def models(self, found: tuple[Model, ...], choices: Choices) -> tuple[Model, ...]:
         """The node's models in this call, given those that were `found` in its code."""

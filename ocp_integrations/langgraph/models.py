@@ -1,4 +1,4 @@
-"""Finding the models and subgraphs that a node will use, before it runs.
+"""Finds the models and subgraphs that a node will use, before it runs.
 
 The search follows only what the node's code names: closures, globals, attributes and dictionary keys.
 It reads instance dictionaries, so that none of the user's properties or factories runs.
@@ -25,13 +25,14 @@ from ocp_integrations.langgraph.model_choices import Reader
 from ocp_integrations.langgraph.usage import declared, requested
 from ocp_integrations.shim import Model
 
-_MOST_OBJECTS = 2000  # for one node
-_MOST_ITEMS = 64  # of one container; more than that is data
+_MOST_OBJECTS = 2000  # the most that are visited for one node
+_MOST_ITEMS = 64  # of one container; a longer one is taken to be data
 _LIBRARIES = sys.stdlib_module_names | frozenset(
     "anthropic httpx langchain langchain_core langgraph langsmith ocp_integrations openai pydantic".split()
 )
-_HOLDERS = ("types", "langchain.")  # of the libraries' objects, namespaces and middleware hold models
-_HOLDING_NONE = ("langchain_core.prompts", "langchain_core.output_parsers")  # slow to import as classes
+_HOLDERS = ("types", "langchain.")  # the only library objects that are searched: namespaces and middleware
+# matched by module name, since importing their classes is slow
+_HOLDING_NONE = ("langchain_core.prompts", "langchain_core.output_parsers")
 _SETTINGS = frozenset(("configurable", "context", "from_context", "from_runnable_config"))
 
 Names = frozenset[str]
@@ -40,7 +41,7 @@ _Read = Callable[[Any, Any], Any]
 
 
 class Variable(NamedTuple):
-    """Where a model was found. Users compare models by assigning another one and running the graph again."""
+    """A variable in which a model was found, kept to notice when the user assigns another model to it."""
 
     owner: ref[Any]
     read: _Read
@@ -53,7 +54,7 @@ class Variable(NamedTuple):
 
 
 class Search:
-    """Make one for each graph: it remembers the models that the graph's nodes share."""
+    """Searches the nodes of one graph, and remembers the models that they share."""
 
     def __init__(self) -> None:
         self.variables: list[Variable] = []
@@ -67,13 +68,14 @@ class Search:
         self._defaults: dict[str, Model | None] = {}
 
     def within(self, *runnables: object) -> tuple[tuple[Model, ...], list[Any], Reader | None]:
-        """The models and subgraphs of one node, and how it reads a caller's choice of model, if it does."""
+        """One node's models and subgraphs, and a `Reader` if it lets the caller choose a model."""
         self._names, self._reads_settings, self._defaults = _NO_NAMES, False, {}
         self._models, self._graphs, self._tools, self._seen = set(), [], [], set()
-        # These are the user's objects, of any kind and depth. A model that is missed shows in its attempt.
+        # The user's objects can raise anything. A model that is missed here still shows in its attempt.
         with suppress(Exception):
             self._each(runnables, _NO_NAMES)
-            # A node that has a model only describes its tools to it. One without a model runs them.
+            # A node with a model only describes its tools to that model. A node without one runs them, so
+            # their models count.
             for tool in () if self._models else self._tools:
                 self._runnable(tool, _NO_NAMES)
         models = self._models
@@ -82,7 +84,7 @@ class Search:
         return tuple(sorted(models, key=str) if len(models) > 1 else models), self._graphs, reader
 
     def _visit(self, value: object, names: Names) -> None:
-        """`names` are those that the code which holds `value` uses, as attributes or as keys."""
+        """Search `value`. `names` are the attributes and keys that the code which holds it mentions."""
         kind: type = type(value)
         visit = _visitor(kind)
         if visit is not None:

@@ -11,16 +11,16 @@ from langchain_core.runnables.config import var_child_runnable_config
 from ocp_integrations.langgraph.deferring import current_task
 from ocp_integrations.shim import Leftovers, LiveRun, Outcome, Place, RunRecorder, after_fork, outcome_of
 
-# Both by `key_of` LangChain's run id.
+# Both dicts are keyed by `key_of(run_id)`.
 scopes: dict[int, "Scope"] = {}
-# The models and retrievers at work whose place LangChain's context variable does not give.
+# The places of the running models and retrievers that LangChain's context variable does not lead to.
 places_off_context: dict[int, Place] = {}
 after_fork(scopes.clear)
 after_fork(places_off_context.clear)
 
 
 def key_of(run_id: UUID) -> int:
-    """An integer hashes faster than the id does."""
+    """A run id as an integer, which hashes faster than a UUID."""
     try:
         return run_id.int
     except AttributeError:  # LangChain lets a caller's `run_id` through as a string
@@ -41,7 +41,7 @@ class Tree:
     """The runs under one top-level LangChain run, its root. They are forgotten together."""
 
     run: LiveRun | None = None  # None until a resume has been accepted
-    # Whether the root will hear of a `Halt`, and so can raise `LimitExceeded` in its place.
+    # Whether the root's callback will see a `Halt`, and so can raise `LimitExceeded` instead.
     catches_halt = False
     seeks_trace = False  # whether another handler may yet give the root an OpenTelemetry span
 
@@ -52,15 +52,18 @@ class Tree:
         self.sources = sources  # the recorders whose options `recorder` has
         self.keys: list[int] = []
         self.unfinished: set[int] = set()
-        self.replies: dict[object, tuple[int, str | None]] = {}  # the request and provider that gave each
-        self.request_tasks: dict[int, Task[Any]] = {}  # under a limit, those of the async model calls at work
+        # for each reply, the first request and provider to report it
+        self.replies: dict[object, tuple[int, str | None]] = {}
+        # under a limit: the tasks of the async model calls in flight
+        self.request_tasks: dict[int, Task[Any]] = {}
 
     def add(self, key: int, scope: "Scope") -> None:
         scopes[key] = scope
         self.keys.append(key)
 
     def close(self) -> None:
-        """Canceled work and the tasks of a stopped node can go on and spend, so they are kept a while."""
+        """Forget the tree's runs, or keep them a while if canceled or stopped work may still go on and spend.
+        """
         self.catches_halt = False
         if not (self.unfinished or (self.run and self.run.was_stopped)):
             _forget(self.keys)
@@ -76,7 +79,7 @@ class Scope:
 
     __slots__ = ("key", "place", "tree")
 
-    kind: ClassVar[Literal["task", "graph", "chain", "leaf"]] = "task"  # a task is any of LangGraph's own
+    kind: ClassVar[Literal["task", "graph", "chain", "leaf"]] = "task"  # "task" also covers a router's scope
     key: int
     place: Place
     tree: Tree
@@ -97,7 +100,10 @@ class Scope:
         """A model, tool or retriever that started here has ended."""
 
     def end(self, outputs: Any, error: BaseException | None) -> None:
-        """Called again for each further handler of ours on the run."""
+        """End the scope.
+
+        This is called once for each of our handlers on the run, so it must be safe to repeat.
+        """
 
 
 def scope_around(parent_run_id: UUID | None) -> Scope | None:

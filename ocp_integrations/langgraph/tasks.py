@@ -73,7 +73,7 @@ class Task(Scope):
 
     def end(self, outputs: Any, error: BaseException | None) -> None:
         ending, failure = stop_of(error)
-        if ending != "canceled":  # a plain function goes on in its thread
+        if ending != "canceled":  # a canceled sync function keeps running in its thread
             self.tree.unfinished.discard(self.key)
         if self.ending is not None:
             return
@@ -83,7 +83,7 @@ class Task(Scope):
             report_routes(self, choices, inputs, outputs, error)
 
     def stop(self, ending: Ending, error: BaseException | str | None = None) -> None:
-        self.ending, self._inputs, self.choices = ending, None, ()  # the host's state is not ours to keep
+        self.ending, self._inputs, self.choices = ending, None, ()  # do not keep the host's state alive
         if self._tasks_call is not None:
             self._tasks_call.end(ending)
         self.step.end(ending, error)
@@ -98,7 +98,7 @@ class Task(Scope):
             self.stop("failed", error)
 
     def _start_task(self, key: int, name: str, namespace: str) -> None:
-        """An entrypoint's tasks are its workflow's pieces. Those of a node or another task nest in it."""
+        """Start a `@task`. Under an entrypoint it is a piece of that workflow; anywhere else it is nested."""
         call = self.step.call
         if call is not self.graph.call or self.step.name != self.graph.entrypoint:
             call = self._tasks_call = self._tasks_call or self.tree.recorder.start_call(

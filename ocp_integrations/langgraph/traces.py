@@ -10,7 +10,7 @@ from ocp_integrations.langgraph.events import current_event
 from ocp_integrations.langgraph.scopes import Tree
 from ocp_integrations.shim import LiveRun, guarded, link_active_trace, link_trace
 
-# How the handler of each tool, by its package, gives a run's span. These spans need not be the current one.
+# How to get a run's span from each tracing tool's handler, by package. That span need not be the current one.
 _SPAN_OF: dict[str, Callable[[Any, UUID], Any]] = {
     "langfuse": lambda handler, run_id: handler._runs[run_id]._otel_span,
     "openinference": lambda handler, run_id: handler.get_span(run_id),
@@ -20,7 +20,10 @@ _SPAN_OF: dict[str, Callable[[Any, UUID], Any]] = {
 
 @guarded
 def link_root(tree: Tree, run: LiveRun) -> None:
-    """Inside `@traceable`, LangSmith's trace has the id of the outermost such function's run."""
+    """Link the run to its LangSmith trace, and to an OpenTelemetry trace if another handler made one.
+
+    Inside `@traceable`, LangSmith's trace id is that of the outermost such function's run.
+    """
     helpers = sys.modules.get("langsmith.run_helpers")
     around = helpers.get_current_run_tree() if helpers else None
     link_trace(run, "langchain", str(around.trace_id if around else tree.root_id))
@@ -30,7 +33,7 @@ def link_root(tree: Tree, run: LiveRun) -> None:
 
 @guarded
 def look_again(tree: Tree) -> None:
-    """At the first event after the root's start, when the handlers that come after ours have seen it too."""
+    """Look for the trace again at the event after the root's start, which all handlers have seen by then."""
     tree.seeks_trace = False
     if tree.run is not None and not _link_handlers_trace(tree, tree.run):
         link_active_trace(tree.run)

@@ -29,11 +29,12 @@ from ocp_integrations.shim import (
 )
 
 _EFFORT_KEYS = frozenset(("effort", "reasoning_effort", "reasoning", "output_config", "thinking_level"))
-_REASONING_IN_TOTAL = ("openai", "azure", "xai", "google_vertexai")  # where the output may leave it out
+# the providers whose output count may leave out reasoning tokens
+_REASONING_IN_TOTAL = ("openai", "azure", "xai", "google_vertexai")
 
 
 def requested(metadata: Mapping[str, Any] | None, invocation_params: Mapping[str, Any] | None) -> Requested:
-    """From the arguments of `on_chat_model_start` or `on_llm_start`."""
+    """The model, provider and effort, from the arguments of `on_chat_model_start` or `on_llm_start`."""
     metadata, params = metadata or {}, invocation_params or {}
     model = metadata.get("ls_model_name") or params.get("model") or params.get("model_name")
     effort = None if _EFFORT_KEYS.isdisjoint(params) else _effort(params)
@@ -57,7 +58,7 @@ def _effort(params: Mapping[str, Any]) -> str | None:
 
 
 def asked_tier(invocation_params: Mapping[str, Any] | None) -> str | None:
-    """For `reply_of`: Gemini's replies lose their service tier on the way."""
+    """The service tier that a request asked for. `reply_of` needs it, since Gemini's replies lose theirs."""
     tier = invocation_params.get("service_tier") if invocation_params else None
     return word(tier) if tier else None
 
@@ -75,9 +76,9 @@ def of_decision_model(metadata: Mapping[str, Any] | None) -> dict[str, Any]:
 def reply_of(
     result: Any, provider: str | None, tier_asked: str | None = None, request: Request | None = None
 ) -> Reply:
-    """From the argument of `on_llm_end`, or a decision model's output.
+    """Read a `Reply` from the argument of `on_llm_end`, or from a decision model's output.
 
-    Candidates of one request each repeat its usage, so one is read.
+    Every candidate of a request repeats the same usage, so only the first is read.
     """
     generations = getattr(result, "generations", None)
     if generations is None:
@@ -112,7 +113,10 @@ def reply_of(
 
 
 def _agrees(reply: Reply, model: str | None, usage: Mapping[str, Any]) -> bool:
-    """A model class can know more than its HTTP reply, as Azure's knows the model's version."""
+    """Whether the meter's reply has LangChain's model and counts.
+
+    A model class can know more than its HTTP reply, as Azure's knows the model's version.
+    """
     counts = usage.get("input_tokens"), usage.get("output_tokens")
     return reply.model == model and reply.tokens is not None and _totals(reply.tokens) == counts
 
@@ -154,7 +158,7 @@ def _stated_usd(about: Mapping[str, Any], provider: str | None, in_usage: float 
 
 def _tokens(usage: Mapping[str, Any], provider: str | None) -> Tokens | None:
     inward, outward = usage.get("input_token_details") or {}, usage.get("output_token_details") or {}
-    # langchain-openai puts these two service tiers in front of the names.
+    # Under these two service tiers, langchain-openai prefixes the keys, as in `flex_cache_read`.
     tier = "flex_" if "flex" in inward else "priority_" if "priority" in inward else ""
     prompt, output = usage.get("input_tokens"), usage.get("output_tokens")
     reasoning = outward.get(tier + "reasoning")

@@ -25,7 +25,10 @@ class Artifacts(Struct):
     _names: Names = field(default_factory=Names)
 
     def touch(self, attempt: Attempt, fact: ArtifactTouched) -> Json:
-        """Returns the event. A file that no attempt wrote has only that: an OCP artifact needs a writer."""
+        """Record a read or a write, and return its event.
+
+        A file that no attempt wrote gets only events, since an OCP artifact needs a writer.
+        """
         version = self._latest.get(fact.path)
         if not fact.read:
             if version is None or version.reads:
@@ -47,7 +50,7 @@ class Artifacts(Struct):
         return [_record(version) for version in self._versions]
 
     def flows(self) -> list[tuple[Attempt, Attempt, str]]:
-        """Each artifact's producer, one of its readers, and its id."""
+        """A (producer, reader, artifact id) triple for each reader of each artifact."""
         return [
             (version.writes[0], reader, version.id)
             for version in self._versions

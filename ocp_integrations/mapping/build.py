@@ -31,7 +31,10 @@ encode = msgspec.json.Encoder().encode
 
 
 def build_document(run_id: str, log: logs.Log, prices: Prices) -> Json:
-    """The document for a log with at least one fact, for `encode`. Parts are shared: do not change them."""
+    """Build the document for a log with at least one fact, ready for `encode`.
+
+    Parts of it are shared between runs, so do not change it.
+    """
     facts = logs.facts_of(log)
     history = History(facts)
     configuration = configuration_of(history.calls, history.description.values.get("variant"))
@@ -71,7 +74,7 @@ def build_document(run_id: str, log: logs.Log, prices: Prices) -> Json:
 
 
 def _run_stop(history: History, last_fact_at: int) -> Stop | None:
-    """None while a call is still running."""
+    """How and when the run stopped, or None while a top-level call is still running."""
     stops = []
     for call in history.calls.all:
         if call.parent is None:

@@ -1,4 +1,4 @@
-"""A run's calls: their plans, their node ids, and which paused call a resume goes on with."""
+"""A run's calls: their plans, their node ids, and which paused call a resume continues."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -15,10 +15,10 @@ from ocp_integrations.mapping.plan import Plan, plan_of, with_routes
 from ocp_integrations.mapping.records import Attempt, Call, Stop
 from ocp_integrations.mapping.router_gates import Taken
 
-# Holds what happens in a run outside any framework's call.
+# The stand-in workflow for whatever happens in a run outside any framework's call.
 OUTSIDE = Workflow("run", "python")
 
-_Routes = dict[Taken, set[Finding]]  # with the findings that may make a refusal of each
+_Routes = dict[Taken, set[Finding]]  # each route taken, with the findings that could make it a refusal
 
 
 class Layout(NamedTuple):
@@ -86,7 +86,7 @@ class Calls:
                 attempt.stop = attempt.stop or cut_short
 
     def cancel_pauses(self) -> None:
-        """The run has ended, so nested work that still waits for a person will not go on in it."""
+        """Cancel the nested work that still waits for a person, once the run has ended."""
         for call in chain.from_iterable(self._ever_paused.values()):
             call.blocked.clear()
             for attempt in attempts_within(call):
@@ -94,7 +94,7 @@ class Calls:
                     attempt.stop = Stop(attempt.stop.at, "canceled")
 
     def paused_before(self, fact: CallStarted, parent: Attempt | None) -> Call | None:
-        """The paused call that this one goes on with. Nested calls resume when their step does."""
+        """The paused call that `fact` resumes, if any. A nested call resumes when its parent step does."""
         if parent is None and not fact.resumed:
             return None
         siblings = self._ever_paused.get(parent, ())
@@ -127,7 +127,7 @@ def _layout(names: Names, prefix: str, declared: Plan, plan: Plan) -> Layout:
 
 @lru_cache(maxsize=256)
 def _first_layout(declared: Plan, plan: Plan) -> tuple[Names, Layout]:
-    """A run's first call finds every name free, so all runs of a workflow share its node ids."""
+    """The layout of a run's first call. It can be cached, since no node id is taken at that point."""
     names = Names()
     return names, _layout(names, "", declared, plan)
 
@@ -140,7 +140,7 @@ def attempts_within(call: Call) -> Iterator[Attempt]:
 
 
 def resume(call: Call) -> None:
-    """Paused attempts count as over; one that the framework runs again is reopened by its start."""
+    """Reopen a paused call. Its paused attempts count as finished, unless the framework starts them again."""
     call.stop = None
     call.blocked.clear()
     for attempt in attempts_within(call):
@@ -171,7 +171,7 @@ def _routes_taken(facts: list[Fact]) -> dict[Workflow, _Routes]:
 
 
 def _as_routed(declared: Plan, gates: Gates | None, taken: _Routes) -> Plan:
-    """The plan with what only the run showed: undeclared routes, and verdicts in the state."""
+    """The plan, extended by what only the run showed: undeclared routes, and verdicts found in the state."""
     undeclared = [route for route in taken if route not in declared.declared_routes]
     observed = tuple(
         (route, finding)
@@ -185,7 +185,8 @@ def _as_routed(declared: Plan, gates: Gates | None, taken: _Routes) -> Plan:
 
 
 def _within(overrides: Overrides, prefix: str) -> Overrides:
-    """The declared gates that lie inside one piece, by their names there."""
+    """The declared gates that lie inside one piece, renamed relative to it: `research/check` becomes `check`.
+    """
     if overrides.gates is None:
         return NO_OVERRIDES
     return Overrides(

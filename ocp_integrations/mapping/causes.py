@@ -12,14 +12,17 @@ def repair_after(gate: Attempt, tier: Tier, refused_round: int, *, guardrail: bo
 
 
 class Causes(Struct):
-    # Refusals that the user's own code answers, in a later call, by node.
+    # By node: refusals, such as a `verdict()`, that the user's own code repairs in a later call.
     repairs: dict[str, Repair] = {}
     _first: dict[tuple[Attempt | None, str], Attempt] = {}
 
     def explain(
         self, attempt: Attempt, previous: Attempt | None, retried: Attempt | None, replay: bool
     ) -> None:
-        """`previous` is the latest attempt at the same node, and `retried` the last try of the same work."""
+        """Set the attempt's cause and round.
+
+        `previous` is the latest attempt at the same node, and `retried` the last try of the same work.
+        """
         call = attempt.call
         loop = call.plan.loop_of.get(attempt.name, attempt.name)
         sibling = call.latest.get(attempt.name)

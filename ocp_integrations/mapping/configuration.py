@@ -1,4 +1,4 @@
-"""`run.configuration`: what was declared, never what the inputs made of it."""
+"""Builds `run.configuration` from the declared workflow, so that it does not vary with a run's input."""
 
 import json
 from functools import lru_cache

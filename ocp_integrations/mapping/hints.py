@@ -1,4 +1,5 @@
-"""What a document says about how its loops were read, and the `gates=` line that settles an open one."""
+"""The `ext` keys that say how a run's loops were interpreted, and the `gates=` line that removes the doubt.
+"""
 
 import json
 from collections.abc import Mapping
@@ -9,7 +10,7 @@ from ocp_integrations.document.vocabulary import EXT
 UNDECIDED_LOOPS = EXT + "undecided_loops"
 # run.ext, beside the above: those loops and the inferred gates, since `gates=` switches inference off.
 SUGGESTED_GATES = EXT + "suggested_gates"
-# run.ext: the gates that let work go on after a refusal, where nothing told a pass from giving up.
+# run.ext: the gates that let work go on after a refusal, with nothing to show if it passed or they gave up.
 UNDECIDED_EXITS = EXT + "undecided_exits"
 # signal.ext: what a router's verdict rests on, as a list such as ["label:revise", "flag:approved"].
 EVIDENCE = EXT + "evidence"

@@ -1,7 +1,7 @@
-"""One pass over a run's facts, in the order in which they were told.
+"""Replays a run's facts, in the order reported, into calls, attempts, requests and verdicts.
 
-Facts may name a step whose start lies in another document. Spend then goes to the node `run`, and the
-rest is dropped.
+A fact may name a step that started in another document. Its spend then goes to the node `run`, and other such
+facts are dropped.
 """
 
 from collections.abc import Callable
@@ -20,7 +20,7 @@ from ocp_integrations.mapping.records import FOLLOWUP, Attempt, Call, Stop
 from ocp_integrations.mapping.requests import Requests, unsent
 from ocp_integrations.mapping.verdicts import Verdicts
 
-_MOST_TRACES = 100  # of one tool
+_MOST_TRACES = 100  # for each tracing tool
 
 
 class History:
@@ -29,18 +29,21 @@ class History:
         self.calls = Calls(facts, self.description.overrides)
         self.attempts: list[Attempt] = []
         self.latest: dict[str, Attempt] = {}  # by node
-        self.numbered: dict[str, int] = {}  # attempts by node, in the earlier parts of a long run
+        # how many attempts each node had in the earlier parts of a long run
+        self.numbered: dict[str, int] = {}
         self.requests = Requests()
         self.causes = Causes()
         self.verdicts = Verdicts(self.causes)
         self.artifacts = Artifacts()
         self.events: list[tuple[int, Json]] = []
         self.ext: Json = {}
-        self.ways_back: dict[str, str] = {}  # loops that ran, and may or may not be repair
+        self.ways_back: dict[str, str] = {}  # loops that ran and may be repair, as {deciding node: target}
         self.waited_us = 0
-        self.stop: Stop | None = None  # as a block, the process's exit or a recovery told it
+        # set by `RunEnded`: from a block's end, the process's exit or a recovery
+        self.stop: Stop | None = None
         self.steps: dict[int | None, Attempt] = {}
-        self._folded: set[int] = set()  # routers that are no gates: their work is their node's
+        # the steps of routers that are not gates, whose work counts as their node's
+        self._folded: set[int] = set()
         self._router_checks: dict[Attempt, Attempt] = {}
         self._outside: Attempt | None = None
         self.read(facts)
@@ -216,7 +219,8 @@ class History:
                 attempt.stop = attempt.stop or cut_short
             for call in self.calls.all:
                 call.stop = call.stop or cut_short
-            # A journal lags behind, so even with no step at work, the run may have spent more than it shows.
+            # The journal lags behind the process, so a lost run may have spent more than it shows. If no step
+            # was running, a lost attempt at the node `run` says so.
             if fact.ending == "lost" and all(attempt.stop != cut_short for attempt in self.attempts):
                 self._outside_attempt(fact.at).stop = cut_short
 

@@ -1,4 +1,4 @@
-"""An attempt's requests as the lines of its bill."""
+"""Groups an attempt's requests into the lines of its bill."""
 
 from bisect import bisect_left
 from collections.abc import Iterable
@@ -15,8 +15,10 @@ from ocp_integrations.mapping.requests import Request
 
 Quoted = tuple[Request, Quote]
 
-_QUARTER_HOUR_US = 900_000_000  # every time zone's days and every off-peak period start on one
-# The sizes of input past which some model's rates change. A line keeps to one side of each.
+# midnight in every time zone, and every off-peak period, starts on a quarter hour
+_QUARTER_HOUR_US = 900_000_000
+# The input sizes above which some model's rates change. Requests on different sides of one never share a
+# line.
 _LONG_CONTEXTS = (32_000, 100_000, 128_000, 199_999, 200_000, 256_000, 272_000, 512_000)
 _PER_DOLLAR = 10.0**USD_DIGITS
 
@@ -53,11 +55,11 @@ def lines_of(requests: list[Quoted]) -> list[Line]:
                 )
             _add(line, reply, quote, size, is_part=reply is not request.reply)
     for line in lines.values():
-        # Dollars are rounded so, since `round` with digits goes through decimal text and is slow.
+        # Round by scaling, since `round(usd, digits)` goes through decimal text and is slow.
         for name, (count, usd) in line.items.items():
             line.items[name] = count, usd and round(usd * _PER_DOLLAR) / _PER_DOLLAR
         line.saved = line.saved and round(line.saved * _PER_DOLLAR) / _PER_DOLLAR
-        if line.requests == 1:  # its items say how large it was
+        if line.requests == 1:  # the items already give a single request's size
             line.inputs = None
     return list(lines.values())
 
@@ -83,7 +85,7 @@ def _add(line: Line, reply: Reply, quote: Quote, size: int | None, *, is_part: b
 
 
 def _key(request: Request, reply: Reply, quote: Quote, names: object, size: int | None) -> object:
-    """What the requests of one line have in common."""
+    """The grouping key: requests with equal keys share a line."""
     # An item with a price stays apart from one without, or its dollars would be lost in their sum.
     unpriced = (
         ()

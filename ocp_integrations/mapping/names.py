@@ -1,4 +1,4 @@
-"""Node ids: the developer's names, made to fit the schema and told apart."""
+"""Node ids: the developer's names, cut to fit the schema and made unique."""
 
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
@@ -12,7 +12,7 @@ _NODE_LENGTH = ID_LENGTH - 20
 
 
 class Names(Struct):
-    """Gives each thing one id. The second thing with a name gets `#2`."""
+    """Hands out unique ids. The second thing named `write` gets `write#2`."""
 
     _ids: dict[tuple[Hashable, str], str] = {}
     taken: dict[str, int] = {}
@@ -43,7 +43,7 @@ def node_id(name: str) -> str:
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:
-    """Piece names for things that a framework lets share one name."""
+    """Make names unique, for a framework that lets pieces share one: `a`, `a` becomes `a`, `a#2`."""
     return list(_distinct_names(tuple(names)))
 
 

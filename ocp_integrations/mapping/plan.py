@@ -1,4 +1,5 @@
-"""What follows from a workflow's shape: its order, its gates and its repair loops. Worked out once."""
+"""What follows from a workflow's shape: its order, its gates and its repair loops. Cached for each workflow.
+"""
 
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
@@ -30,7 +31,8 @@ class Plan:
             for router in piece.routers
             for route in router.routes
         }
-        # Gates that are not pieces of the developer's, with the piece that each checks.
+        # The gates that are not pieces themselves (guardrails, and some routers), each with the piece that it
+        # checks.
         self.checks = {
             f"{piece.name}/{guardrail.name}": piece.name
             for piece in workflow.pieces
@@ -43,7 +45,7 @@ class Plan:
             if guardrail.retries is not None
         }
 
-        # Routes that were only read from code join the shape where an inferred gate rests on them.
+        # Routes that are only guessed from a router's code count as edges when gates were inferred.
         edges = all_edges(workflow, likely=gates is None and bool(self.gates))
         ways_back = {(gate.piece, target) for gate in self.gates for target in gate.bodies}
         forward = [edge for edge in edges if edge not in ways_back]
@@ -70,7 +72,7 @@ class Plan:
         return gate is not None and taken[2] in gate.refusals
 
     def feeding(self, judge: str) -> set[str]:
-        """The nearest pieces before a judge that do work."""
+        """The pieces whose work reaches `judge` directly, or through other judges only."""
         through_judges = {name: self._before.get(name, []) for name in self.judges}
         return reachable(through_judges, [judge]) - self.judges.keys()
 

@@ -38,7 +38,7 @@ class Judgement(Struct, gc=False):
 
 
 class Repair(Struct):
-    """A refusal that the next attempt at a node will answer."""
+    """A gate's refusal, kept until the node's next attempt takes it as its cause."""
 
     cause: Cause
     refused_round: int
@@ -59,7 +59,8 @@ class Call(Struct, eq=False):
     rounds: dict[str, int] = {}  # by loop
     repairs: dict[str, Repair] = {}  # by piece
     awaiting: dict[RouterGate, list["Attempt"]] = {}
-    refusing: dict[RouterGate, tuple[Finding, ...]] = {}  # what the state said at the open refusal
+    # the findings at each gate's latest refusal, until it passes
+    refusing: dict[RouterGate, tuple[Finding, ...]] = {}
 
     def release(self) -> None:
         """Break the cycles between calls and attempts, so that freeing a run needs no garbage collection."""

@@ -14,7 +14,10 @@ Edges = tuple[Edge, ...]
 
 
 def node_records(history: History, configuration: Configuration, attempts: dict[str, Json]) -> list[Json]:
-    """Every piece of the workflows that were called, and all that ran. One that never ran has no state."""
+    """The document's `nodes`: every piece of the workflows that were called, and whatever else ran.
+
+    A node that never ran has no `state`.
+    """
     nodes: dict[str, Json] = {
         piece: {"id": piece, "kind": "task", "vertex": piece} for piece in configuration.pieces
     }
@@ -73,7 +76,8 @@ def _declared_order(history: History) -> Edges:
 
 @lru_cache(maxsize=64)
 def _node_edges(order: Edges, checks: Edges, handoffs: Edges) -> tuple[list[Json], set[Edge]]:
-    """The records of the declared order, and which checks and handoffs can join it.
+    """The edge records of the declared order, and the set of edges that stay acyclic with checks and
+    handoffs.
 
     `dep` and `fan_in` edges together may have no cycle.
     """
@@ -82,7 +86,7 @@ def _node_edges(order: Edges, checks: Edges, handoffs: Edges) -> tuple[list[Json
         if (source, target) not in acyclic and source not in reachable(successors, [target]):
             acyclic.add((source, target))
             successors.setdefault(source, []).append(target)
-    taken = set(handoffs)  # their records name the attempts
+    taken = set(handoffs)  # a handoff gets a record of its own, which names its attempts
     declared = [
         {"from": source, "to": target, "kind": "dep", "tier": "verified"}
         for source, target in order

@@ -21,10 +21,10 @@ class AgentScope(Scope):
     step: Step
     requests: AgentRequests
     in_runner = True
-    ahead_of_span = False  # its span has not started, and may never
+    ahead_of_span = False  # made before its span, which may never start
     hands_to: str | None = None
     refused = False
-    failure: Outcome | None = None  # known even where no exception says so
+    failure: Outcome | None = None  # how the span says that it failed, even if no exception does
     untraced_checks: "UntracedChecks | None" = None
 
     def __init__(self, call: "CallScope", member: Member, previous: "AgentScope | None") -> None:
@@ -64,7 +64,8 @@ class AgentScope(Scope):
         outcome = of_call
         if of_call is REFUSED and not self.refused:  # a slow input guardrail refused an earlier agent
             outcome = FINISHED if self.hands_to else CANCELED
-        elif of_call is FINISHED and self.failure is not None:  # the answer is an error handler's
+        # the agent failed, and an error handler gave the answer
+        elif of_call is FINISHED and self.failure is not None:
             outcome = self.failure
         self.step.end(*outcome)
 

@@ -1,4 +1,4 @@
-"""Guardrails as gates. `triggered=False` alone is no pass: crashed and cancelled ones say the same."""
+"""Guardrails as gates. `triggered=False` alone is not a pass: a crashed or cancelled one reports it too."""
 
 import re
 from typing import TYPE_CHECKING, Any
@@ -55,11 +55,14 @@ class CheckScope(Scope):
 
 
 class UntracedChecks:
-    """An agent's tool guardrails, on releases that give them no span. They show when their tool ends."""
+    """An agent's tool guardrails, on SDK releases that give them no span. They are read at their tool's end.
+    """
 
     def __init__(self) -> None:
-        self._started: dict[int, list[Step]] = {}  # those that called a model, by the guardrail's `id`
-        self._told: dict[int, object] = {}  # results are kept so that their ids stay theirs
+        # the checks that have called a model, by the guardrail's `id`
+        self._started: dict[int, list[Step]] = {}
+        # the results already reported, kept so that their `id`s are not reused
+        self._told: dict[int, object] = {}
 
     def start(self, agent: "AgentScope", guardrail: internals.Guardrail) -> Step:
         check = _start_tool_check(agent, guardrail.get_name())

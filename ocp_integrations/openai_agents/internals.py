@@ -54,11 +54,11 @@ class Start(Struct, frozen=True):
     """What a `Runner` call was given."""
 
     entry: Agent[Any]
-    first: Agent[Any]  # not the entry when a resumed call had handed off before its pause
+    first: Agent[Any]  # differs from `entry` when a resumed call had handed off before its pause
     config: RunConfig
     streamed: bool
     responses: Responses
-    earlier_responses: int = 0  # how many of those came before its pause
+    earlier_responses: int = 0  # how many of `responses` came before the pause
     resumes: str | None = None  # the paused trace's id where that is still known, else `Finish.pause`
 
 
@@ -66,7 +66,7 @@ class Finish(Struct, frozen=True):
     """How a `Runner` call came out, where no exception says so."""
 
     answered: bool = True
-    pause: str | None = None  # a name for the pause that its `RunState` will also yield
+    pause: str | None = None  # an id for the pause, which can be computed again from its `RunState`
     stopped: bool = False  # `cancel()` was called on its stream
     error: BaseException | None = None  # what its stream will raise
 
@@ -91,7 +91,8 @@ def _private(read: Callable[P, R]) -> Callable[P, R | None]:
 
 def _span_owner() -> FrameType | None:
     """The SDK's frame that is starting or ending a span. None when the host's own code is."""
-    frame: FrameType | None = sys._getframe(5)  # no hook gets here through fewer frames of ours
+    # every hook gets here through at least this many frames of ours
+    frame: FrameType | None = sys._getframe(5)
     in_tracing = False
     while frame is not None:
         module = frame.f_globals.get("__name__", "")
@@ -157,7 +158,8 @@ def call_finish() -> Finish | None:
 
 
 def _pause_name(responses: Iterable[ModelResponse]) -> str:
-    """From ids and counts that the provider made, which a `RunState` keeps wherever it is resumed."""
+    """An id for a pause: a hash of the provider's ids and counts, which a `RunState` keeps across processes.
+    """
     ids = [
         (each.response_id, each.usage.total_tokens, [getattr(item, "call_id", None) for item in each.output])
         for each in responses
@@ -190,7 +192,7 @@ def tool_is_codex() -> bool:
 
 @_private
 def tool_guardrail_results() -> list[Any]:
-    """Those of every tool in the ending function span's turn so far."""
+    """The guardrail results so far of every tool in the turn of the function span that is ending."""
     frame = _span_owner()
     if frame is None or frame.f_code.co_name != "_run_single_tool":
         return []
@@ -209,9 +211,12 @@ def tool_guardrail_at_work(error: BaseException | None = None) -> Guardrail | No
 
 
 def may_follow_model_call(error: BaseException) -> bool:
-    """False if the turn raised while it prepared its request: in a hook or in dynamic instructions, say."""
+    """Whether the turn may have called its model before it raised `error`.
+
+    False if it raised while preparing the request: in a hook or in dynamic instructions, say.
+    """
     if not isinstance(error, Exception) or isinstance(error, agents.AgentsException):
-        return True  # a cancellation or a tripwire comes from beside the turn
+        return True  # a cancellation or a tripwire comes from outside the turn, at any time
     return any(
         frame.f_code.co_name in _FROM_MODEL_CALL_ON for frame, _ in traceback.walk_tb(error.__traceback__)
     )
@@ -219,7 +224,7 @@ def may_follow_model_call(error: BaseException) -> bool:
 
 @_private
 def handoff_target(handoff: Handoff[Any, Any]) -> Agent[Any] | None:
-    """None for a hand-made `Handoff`, which picks its agent when it is invoked."""
+    """The agent that a handoff leads to. None for a hand-made `Handoff`, which picks one when invoked."""
     target = handoff._agent_ref and handoff._agent_ref()
     return target if isinstance(target, Agent) else None
 
@@ -276,7 +281,7 @@ def _current_before(blank: object, token_name: str) -> Any:
 
 
 def registered_processors() -> Sequence[agents.TracingProcessor] | None:
-    """None under a custom trace provider, or before the SDK has made its own."""
+    """The SDK's trace processors. None under a custom trace provider, or before the SDK has made its own."""
     group = getattr(setup.GLOBAL_TRACE_PROVIDER, "_multi_processor", None)
     return getattr(group, "_processors", None)
 

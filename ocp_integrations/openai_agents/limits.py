@@ -38,7 +38,10 @@ class AbortError(Exception):
 
 
 def within_limits(span: Span[Any]) -> Span[Any]:
-    """Take a span that the SDK is about to start. Raises `LimitExceeded` if it would call a model in vain."""
+    """Enforce limits on a span that the SDK is about to start, and return the span to use.
+
+    Raises `LimitExceeded` if the span would call a model after a limit has been reached.
+    """
     kind = span.span_data.type
     run = _limited_run() if kind in _WATCHED else None
     if run is None:
@@ -49,7 +52,8 @@ def within_limits(span: Span[Any]) -> Span[Any]:
         raise stop
     if kind in _MODEL_CALLS and (stop := _before_model_call(run)):
         raise stop from AbortError("This model call is not to be retried.")
-    # To raise inside a turn would cancel the tools beside this one, and lose their requests in flight.
+    # Only an agent's or a task's direct children raise at their end. Raising inside a turn would cancel
+    # parallel tools, and lose their requests in flight.
     parent = get_current_span()
     if parent is not None and parent.span_data.type in ("agent", "task"):
         return _StoppingSpan(span, run)  # type: ignore[return-value]
@@ -57,7 +61,8 @@ def within_limits(span: Span[Any]) -> Span[Any]:
 
 
 class _StoppingSpan(ObjectProxy):  # type: ignore[type-arg]
-    """Raises `LimitExceeded` at its end if the run was stopped meanwhile, whoever caught the refusal."""
+    """A span that raises `LimitExceeded` at its end if the run was stopped, even if the refusal was caught.
+    """
 
     def __init__(self, span: Span[Any], run: LiveRun) -> None:
         super().__init__(span)
@@ -103,5 +108,5 @@ def _at_end(run: LiveRun, kind: str, error: BaseException | None) -> LimitExceed
         return None
     agent = spans.current_agent()
     if kind == "function" and agent and agent.requests.are_unannounced:
-        return _before_model_call(run)  # no span will come before the next one
+        return _before_model_call(run)  # check now: no span will announce the next model call
     return stopped_by(run)

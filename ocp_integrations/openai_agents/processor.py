@@ -36,7 +36,7 @@ _NOT_REGISTERED = (
 _FLUSH_SECONDS = 10  # `flush_traces()` takes no timeout, and a store can be down
 
 _processors: Listeners[weakref.ref["OCPProcessor"]] = Listeners()
-_never_called: list["OCPProcessor"] = []  # the newest processor, until the SDK shows any of ours a trace
+_never_called: list["OCPProcessor"] = []  # holds the newest processor until one of ours is given a trace
 
 
 class _Processor(TracingProcessor):
@@ -65,10 +65,10 @@ class _Processor(TracingProcessor):
         flush(_FLUSH_SECONDS)
 
     def shutdown(self) -> None:
-        """Open runs are written by the library's own exit hook, which no other processor can hold up."""
+        """Do nothing: open runs are written by our own exit hook, which no other processor can hold up."""
 
     def _choose_setup(self) -> Setup | None:
-        # One behind a wrapper of the host's is not listed, and is known only by being called.
+        # Include `self`: a processor behind the host's own wrapper is not in the SDK's list.
         registered = (self, *(internals.registered_processors() or ()))
         candidates = [each for each in registered if isinstance(each, OCPProcessor)]
         if candidates:

@@ -1,4 +1,4 @@
-"""Model requests, each told once.
+"""Reports each of an agent's model requests once.
 
 Model spans are the source. Turn and task spans repeat their usage, and add that of nested calls. For a
 `Model` class that starts no span, the runner's own list of responses stands in.
@@ -41,11 +41,11 @@ class AgentRequests:
     choice: Choice
     has_spans: bool = False  # its model starts a span for each request
     spans_had_usage: bool = False  # since the last `catch_up`
-    lacks_usage: Request | None = None  # the latest span ended well, but without usage
+    lacks_usage: Request | None = None  # the request of the latest span, if that ended well but without usage
     unlisted_calls: int = 0  # announced model calls whose response the runner has not listed
-    between_requests: bool = False  # a guardrail that runs before or after the model's turn is at work
+    between_requests: bool = False  # a guardrail is running before or after the model's turn
     in_turns: bool = False  # turn spans are on
-    turn_usage: object = None  # of the turn that raised, if it is this agent's alone
+    turn_usage: object = None  # the usage of the turn that raised, if it is this agent's alone
     turn_has_inner_call: bool = False
     turn_has_tool: bool = False
 
@@ -67,7 +67,7 @@ class AgentRequests:
         request.end(reply)
 
     def catch_up(self) -> bool:
-        """Tell the responses that no span has. True if there were new responses."""
+        """Report the runner's responses that no span has reported. True if there were new responses."""
         responses, seen = self.call.responses(), self.call.responses_seen
         if len(responses) <= seen:
             return False
@@ -95,7 +95,10 @@ class AgentRequests:
             self.turn_usage = turn_usage
 
     def close(self, error: BaseException | None) -> None:
-        """The runner does not list the response of a turn that raised."""
+        """Report what is left at the agent's end.
+
+        The runner does not list the response of a turn that raised.
+        """
         last_turn_is_told = self.catch_up() and self.in_turns
         if error is None or self.has_spans or last_turn_is_told:
             return
@@ -143,7 +146,7 @@ def start_model_span(parent: Scope, data: Any) -> End | None:
         return _ModelSpan(request).end if request else None
     requests = agent.requests
     requests.has_spans, requests.lacks_usage = True, None
-    if isinstance(data, ResponseSpanData):  # names nothing yet, and with sensitive data off, never will
+    if isinstance(data, ResponseSpanData):  # it names no model yet, and never will with sensitive data off
         return _ModelSpan(requests.start_request(), requests).end
     requests.call.request_count += 1
     model, provider, effort = usage.requested(data)
@@ -156,7 +159,7 @@ def start_model_span(parent: Scope, data: Any) -> End | None:
 
 
 def start_voice_request(parent: Scope, data: Any) -> End | None:
-    """Speech and transcription are billed. Their spans have no usage, so only the meter can tell it."""
+    """Report a speech or transcription request. It is billed, but only the meter can read its usage."""
     request = _hosts_own_request(parent, Requested(word(data.model), None, None))
     if request is None:
         return None
@@ -164,7 +167,7 @@ def start_voice_request(parent: Scope, data: Any) -> End | None:
 
 
 def _hosts_own_request(parent: Scope, requested: Requested) -> Request | None:
-    """A tool, a guardrail or plain code in a trace called a model without a `Runner`."""
+    """Report a model call that a tool, a guardrail or plain code in a trace made without a `Runner`."""
     place = current_place() if parent.has_foreign_step_inside() else parent.place_for_work()
     if place is None:
         return None

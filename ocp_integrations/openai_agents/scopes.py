@@ -32,11 +32,11 @@ End = Callable[[Span[Any], BaseException | None], None]
 class Setup(NamedTuple):
     recorder: RunRecorder
     agents: tuple[Agent[Any], ...] = ()
-    is_fallback: bool = False  # of `install()` or a block, and not of an `OCPProcessor`
+    is_fallback: bool = False  # true for `install()` or a block, false for an `OCPProcessor`
 
 
 class Scope:
-    """A span that means nothing to the record is a plain scope."""
+    """What a span hands down to the spans inside it. Used directly for a span that records nothing."""
 
     refusals: list[Step] | None = None  # a tool's triggered guardrails; its end tells if they were tripwires
 
@@ -51,7 +51,10 @@ class Scope:
         pass
 
     def working_agent(self) -> "AgentScope | None":
-        """Older releases run approved tools and some guardrails before they start the agent's span."""
+        """The agent at work here.
+
+        Older releases run approved tools and some guardrails before its span starts.
+        """
         return self.agent or (self.call.agent_ahead_of_span() if self.call else None)
 
     def place_for_work(self) -> Place | None:
@@ -66,7 +69,7 @@ class Scope:
 
 
 class _BetweenCalls(Struct):
-    """The place of code in a `with trace()` block. Any step of any framework is further in."""
+    """The place of code directly in a `with trace()` block. It starts at time 0, so any step is inside it."""
 
     run: LiveRun
     started_us: int = 0
@@ -78,7 +81,7 @@ class TraceScope(Scope):
     agent = None
     place: Place | None = None
     in_runner = False
-    held = False  # between its start and end callbacks, which a trace resumed in its own process lacks
+    held = False  # true between its start and end callbacks; a trace resumed in the same process gets neither
     run: LiveRun | None = None
     stale_error = 0  # the `id` of the exception that was being handled at its start
     seen_error = 0  # the `id` of the last exception that a call ended with
@@ -105,7 +108,10 @@ class TraceScope(Scope):
         copy_labels(self.run, self._metadata)
 
     def describe(self, run: LiveRun) -> None:
-        """A call has joined `run`. That may be another than the trace's own, or have new options by now."""
+        """Give the trace's id and labels to a run that one of its calls has joined.
+
+        That may not be the trace's own run, or it may have new options by now.
+        """
         if run is not self.run:
             link_trace(run, "openai_agents", self.id)
         copy_labels(run, self._metadata)
@@ -118,7 +124,8 @@ class TraceScope(Scope):
             for call in list(self.open_calls):
                 if call.awaits_agent:
                     call.close(CANCELED if error is None else raised(error))
-            # The host's own code raised it, or the runner did before its first span.
+            # No call ended with this error, so the host's own code raised it, or the runner did before its
+            # first span.
             if error is not None and id(error) != self.seen_error and self.run.id == derived_run_id(self.id):
                 self.run.end(*raised(error))
         finally:

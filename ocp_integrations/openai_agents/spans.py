@@ -28,7 +28,7 @@ ChooseSetup = Callable[[], Setup | None]
 
 # By the `Trace` object's identity: trace ids repeat, and spans can come after their trace has ended.
 _traces: dict[int, tuple[TraceScope, weakref.ref[Trace]]] = {}
-# A stream's trace starts only once it is drained, which can be after the block that it was made in.
+# A stream's trace starts only once the stream is read, which can be after the end of the block that made it.
 _created_in: weakref.WeakKeyDictionary[Trace, LiveRun] = weakref.WeakKeyDictionary()
 # By span id. Ended spans stay until their trace is idle: a tool may leave a task behind it.
 _scopes: dict[str, Scope] = {}
@@ -37,7 +37,7 @@ _unended: dict[str, tuple[End | None, TraceScope, int]] = {}
 # Spans that outlived their trace's work, as that of a broken stream does. One may still bring usage.
 _stragglers: Leftovers[str, str] = Leftovers(1000, lambda span_id: _forget(span_id))
 
-# A span that changes nothing for those inside it has only an end, and shares its parent's scope.
+# By span type: a function that returns a new scope or, for a span that shares its parent's, just an `End`.
 _OPENERS: dict[str, Callable[[Scope, Any], Scope | End | None]] = {
     "task": lambda parent, data: CallScope(parent),
     "agent": start_agent,
@@ -59,7 +59,7 @@ def trace_created(trace: Trace) -> None:
 
 
 def trace_started(trace: Trace, choose_setup: ChooseSetup) -> LiveRun | None:
-    """Returns the trace's run, if it is recorded."""
+    """Start recording a trace, and return its run. None if it is not recorded."""
     if _created_in and (run := _created_in.pop(trace, None)) and not run.is_open:
         run.hold()
         try:
@@ -115,7 +115,8 @@ def span_ended(span: Span[Any]) -> None:
             end(span, None if error is None or id(error) == stale_error else error)
     finally:
         if not trace.held:
-            trace.span_ids.append(span.span_id)  # a straggler is no longer listed
+            # a straggler was taken off the list, so put it back to be forgotten
+            trace.span_ids.append(span.span_id)
             _forget_if_idle(trace)
 
 
@@ -150,7 +151,10 @@ def _scope_of(trace: Trace, choose_setup: ChooseSetup) -> TraceScope | None:
 
 
 def _within_current_trace(parent: Scope | None, choose_setup: ChooseSetup) -> Scope | None:
-    """A trace that starts inside a tool has spans whose parent belongs to the outer trace."""
+    """The scope for a span under the current trace, given its parent's scope.
+
+    The two traces differ when a trace starts inside a tool: its spans' parent is in the outer one.
+    """
     current = get_current_trace()
     trace = None if current is None else _scope_of(current, choose_setup)
     if trace is None or (parent is not None and parent.trace is trace):

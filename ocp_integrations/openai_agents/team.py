@@ -47,7 +47,8 @@ class Team:
         return id(agent) in self._members
 
     def member(self, agent: Agent[Any]) -> Member:
-        """An agent that only the run revealed is no declared piece, but its model is known."""
+        """The member for `agent`. One that only the run revealed is not a declared piece, but has its model.
+        """
         return self._members.get(id(agent)) or _member(agent, agent.name, self._config)
 
     def named(self, name: str) -> Member | None:
@@ -57,7 +58,10 @@ class Team:
         return None
 
     def workflow(self, name: str | None = None, expanded: set[int] | None = None) -> Workflow:
-        """`expanded` holds the agents whose tools are listed already: agents may be each other's tools."""
+        """The team as a `Workflow`.
+
+        `expanded` holds the agents whose tools are listed already, since agents may be each other's tools.
+        """
         expanded = set() if expanded is None else expanded
         fresh = self._members.keys() - expanded
         expanded |= fresh
@@ -91,11 +95,14 @@ def _told_apart(names: list[str]) -> list[str]:
 
 
 def _reach(entries: Iterable[Agent[Any]]) -> tuple[list[Agent[Any] | str], dict[tuple[int, int], None]]:
-    """Every agent that handoffs lead to, and the handoffs by position. A string is an agent's name alone."""
+    """Every agent that handoffs reach, and the handoffs as index pairs.
+
+    A string is an agent known only by name.
+    """
     found: list[Agent[Any] | str] = list({id(agent): agent for agent in entries}.values())
     position: dict[int | str, int] = {id(agent): index for index, agent in enumerate(found)}
     handoffs: dict[tuple[int, int], None] = {}
-    for source, agent in enumerate(found):  # grows while we go
+    for source, agent in enumerate(found):  # `found` grows during the loop
         for target in () if isinstance(agent, str) or not agent.handoffs else _targets(agent):
             index = position.setdefault(target if isinstance(target, str) else id(target), len(found))
             if index == len(found):

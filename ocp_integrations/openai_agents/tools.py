@@ -1,4 +1,4 @@
-"""Function spans: a tool is no attempt, but a count on the attempt that used it."""
+"""Function spans. A tool call is not an attempt: it is counted on the attempt that made it."""
 
 from asyncio import CancelledError
 from time import perf_counter_ns
@@ -46,7 +46,8 @@ class ToolScope(Scope):
         if surely_ran or not internals.tool_was_held_back():
             if data.name.startswith("codex") and internals.tool_is_codex():
                 self.agent.call.request_count += 1
-                self.agent.step.start_request(None).end()  # it spends in a process of its own
+                # Codex spends in its own process, so this is unmetered
+                self.agent.step.start_request(None).end()
             failed = has_error and not isinstance(error, CancelledError)
             self.agent.step.used_tool(
                 data.name, (perf_counter_ns() - self._started_ns) // 1000, failed=failed

@@ -17,7 +17,8 @@ from ocp_integrations.shim import (
 
 
 def requested(span_data: Any) -> Requested:
-    """A generation span knows this from its start. A response span knows it only from its response."""
+    """The model, provider and effort. A generation span has them from its start, a response span at its end.
+    """
     if span_data.type == "response":
         response = span_data.response
         effort = field(field(response, "reasoning"), "effort")
@@ -28,12 +29,12 @@ def requested(span_data: Any) -> Requested:
 
 
 def response_id(span_data: Any) -> object:
-    """Only a response span has one, and only with sensitive data on."""
+    """The response's id. Only a response span has one, and only with sensitive data on."""
     return field(span_data.response, "id") if span_data.type == "response" else None
 
 
 def reply_of(span_data: Any) -> Reply:
-    """From a response or generation span that has ended."""
+    """Read a `Reply` from a response or generation span that has ended."""
     if span_data.type != "response":
         reply = Reply(openai_tokens(span_data.usage), _served_model(span_data))
         return with_lifetimes(reply, span_data.input, span_data.model_config)
@@ -45,7 +46,7 @@ def reply_of(span_data: Any) -> Reply:
 
 
 def reply_of_usage(usage: Any) -> Reply:
-    """From a `Usage` object, or from the flat usage of a turn span."""
+    """Read a `Reply` from a `Usage` object, or from the flat usage of a turn span."""
     if hasattr(usage, "input_tokens_details"):
         return Reply(openai_tokens(usage))
     tokens = checked_tokens(

@@ -1,4 +1,4 @@
-"""What a span says, by the GenAI conventions. Only names, ids and numbers are read; usage is in `usage`."""
+"""Reads a span's attributes by the GenAI conventions: only names, ids and numbers. Tokens are in `usage`."""
 
 import json
 import re
@@ -16,7 +16,8 @@ from ocp_integrations.shim import LimitExceeded, Outcome, ending_of, ignoring, w
 
 SOURCE_CONTRACT = "opentelemetry-semantic-conventions-genai/0.1.0"
 OPERATION = "gen_ai.operation.name"
-# Workflows are `invoke_workflow`, or `invoke_` and a framework's own word. A span's name starts the same.
+# A workflow's operation is `invoke_workflow`, or `invoke_` plus a framework's own word. Span names have the
+# same prefix.
 INVOKE = "invoke_"
 EXECUTE_TOOL = "execute_tool"
 FAILED_TRY = "pydantic_ai.model_request.attempt"
@@ -24,14 +25,15 @@ FAILED_TRY = "pydantic_ai.model_request.attempt"
 Role = Literal["agent", "workflow", "model", "tool", "other"]
 
 _MODEL_OPERATIONS = ("chat", "generate_content", "text_completion", "embeddings", "realtime_inference")
-# Pydantic AI's own. Images and audio are billed in units, or at rates, that these spans do not tell.
+# Operations that Pydantic AI adds. Their spans do not give the units or rates that images and audio are
+# billed by.
 _UNMETERED_OPERATIONS = ("image_generation", "transcription")
 _ROLES: dict[str, Role] = {"invoke_agent": "agent", EXECUTE_TOOL: "tool"}
 _ROLES.update(dict.fromkeys(_MODEL_OPERATIONS + _UNMETERED_OPERATIONS, "model"))
 _TYPE_NAME = re.compile(r"(?:[\w<>]+\.)*([A-Za-z0-9]\w{0,99})", re.ASCII)
 _TOOL_NAME = re.compile(r"[\w.:/-]{1,128}")
 _CANCELLATIONS = ("CancelledError", "GeneratorExit", "KeyboardInterrupt", LimitExceeded.__name__)
-# A word in an instrumentation's name, and our own shim for the framework that it describes.
+# Maps a word in an instrumentation's name to our own shim for the same framework.
 _NATIVE_SHIMS = {
     "langchain": "ocp_integrations.langgraph",
     "langgraph": "ocp_integrations.langgraph",
@@ -42,7 +44,8 @@ _NATIVE_SHIMS = {
 
 
 def attributes_of(span: ReadableSpan) -> Attributes:
-    """A plain copy, since each look-up in the SDK's own mapping costs as much as making one."""
+    """The span's attributes as a plain dict. One look-up in the SDK's own mapping costs as much as this copy.
+    """
     attributes = cast("MappingProxyType[str, Any]", span.attributes).copy()
     if openinference.KIND in attributes and not may_be_native(span):
         openinference.add_gen_ai_names(attributes, _instrumentation(span), span.name)
@@ -73,7 +76,8 @@ def metadata_of(attributes: Attributes) -> Attributes:
 
 
 def role_of(attributes: Attributes) -> Role | None:
-    """None while the span names no operation: some frameworks set attributes after the start."""
+    """What kind of span this is, or None while it names no operation, which some frameworks set only later.
+    """
     operation = attributes.get(OPERATION)
     if not isinstance(operation, str):
         return None
@@ -102,7 +106,10 @@ def tool_name(attributes: Attributes) -> str | None:
 
 
 def tool_definitions(attributes: Attributes) -> object:
-    """Unparsed, since they are long and seldom needed. Strands Agents lists names under a key of its own."""
+    """The agent's tool definitions, left unparsed since they are long and seldom needed.
+
+    Strands Agents lists only names, under a key of its own.
+    """
     return attributes.get("gen_ai.tool.definitions") or attributes.get("gen_ai.agent.tools")
 
 
@@ -118,7 +125,10 @@ def defined_names(definitions: object) -> list[object]:
 
 
 def stop_of(span: ReadableSpan, attributes: Attributes, raised: BaseException | None) -> Outcome:
-    """`raised` is the exception that is leaving the span. OpenTelemetry itself records no cancellation."""
+    """How a span ended.
+
+    `raised` is the exception that is leaving it, as OpenTelemetry records no cancellation.
+    """
     status = span.status.status_code
     if status is not StatusCode.OK and ending_of(raised) == "canceled":
         return Outcome("canceled", type(raised).__name__)
@@ -140,7 +150,7 @@ def _instrumentation(span: ReadableSpan) -> str:
 
 
 def _error_type(span: ReadableSpan, attributes: Attributes) -> str | None:
-    """The class's name without its module, as the other shims give it. Anything else may be a message."""
+    """The exception's class name without its module. Any other text is dropped, since it may be a message."""
     recorded = (event.attributes or {} for event in reversed(span.events) if event.name == "exception")
     name = attributes.get("error.type") or next(recorded, {}).get("exception.type")
     match = _TYPE_NAME.fullmatch(name) if isinstance(name, str) else None

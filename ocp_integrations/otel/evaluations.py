@@ -19,7 +19,7 @@ from ocp_integrations.shim import (
 EVENT = "gen_ai.evaluation.result"
 NAME = "gen_ai.evaluation.name"
 
-# Labels are free text. "yes" and "true" are not here: for an evaluation of toxicity they mean failure.
+# An evaluator's label is free text. "yes" and "true" are left out: for a toxicity check they mean failure.
 _PASSED = dict.fromkeys("pass passed accept accepted approved correct".split(), True)
 _PASSED |= dict.fromkeys("fail failed reject rejected incorrect".split(), False)
 _MOST_REMEMBERED = 2_000
@@ -52,7 +52,8 @@ def record(result: Attributes, subject: Subject | None) -> None:
         return
     run, step_key = subject
     for signal in _signals(result):
-        # A rule that reads this name as a verdict leaves no room for its score, and the reverse.
+        # If the acceptance rule uses this name for a verdict, a score of that name is skipped, and the
+        # reverse.
         with ignoring(ValueError):
             check_against_rule(signal, run.draft.options.get("acceptance"))
             run.tell(Signalled(run.now(), signal, None, step_key))

@@ -16,7 +16,8 @@ from ocp_integrations.shim import RunRecorder, add_locator, fallback_recorder, g
 
 
 class _DefaultProcessor(SpanProcessor):
-    """Does nothing with a span that is in no open run, unless `install()` is in force."""
+    """The processor that we add to the global provider. Without `install()`, it ignores spans outside a run.
+    """
 
     def __init__(self) -> None:
         self.is_attached = False
@@ -36,7 +37,8 @@ class _DefaultProcessor(SpanProcessor):
         tracker.end(span, self._recorder)
 
     def shutdown(self) -> None:
-        self._joined = None  # Phoenix's provider also does this to the processors that it replaces
+        # Phoenix's provider shuts down the processors that it replaces, so `join` may have to add us again
+        self._joined = None
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         return True
@@ -46,10 +48,10 @@ class _DefaultProcessor(SpanProcessor):
         if not self.is_attached:
             return
         provider = trace.get_tracer_provider()
-        provider = getattr(provider, "provider", provider)  # Logfire's wraps the SDK's
+        provider = getattr(provider, "provider", provider)  # Logfire's provider wraps the SDK's
         if isinstance(provider, TracerProvider) and not (self._joined and self._joined() is provider):
             self._joined = ref(provider)
-            # Not the subclass's method: Phoenix's would drop the host's exporter.
+            # Call the base class's method, since Phoenix's override would drop the host's exporter.
             TracerProvider.add_span_processor(provider, self)
             logger.debug("Joined the global tracer provider.")
             if trace.get_current_span().is_recording():
@@ -63,7 +65,7 @@ class _DefaultProcessor(SpanProcessor):
 
     @guarded
     def _catch_up(self, span_id: int) -> None:
-        """Tell the tracker of a span whose start we missed, and of those around it."""
+        """Tell the tracker about a span whose start we missed, and about its missed ancestors."""
         missed = []
         while span := self._earlier.pop(span_id, None):
             missed.append(span)
@@ -87,11 +89,11 @@ _processor = _DefaultProcessor()
 def attach() -> None:
     """Record the global tracer provider's agent spans, under `install()` and in blocks."""
     _processor.is_attached = True
-    add_locator(_processor.join)  # knows no place, but runs before the next one is asked
+    add_locator(_processor.join)  # never returns a place; as a locator, it runs just before `tracker.locate`
     add_locator(tracker.locate, outlasts_run=True)
     _processor.join()
 
 
 def detach() -> None:
-    """A provider cannot let go of a processor, so ours stays there, idle."""
+    """Stop recording. A provider cannot remove a processor, so ours stays in it, idle."""
     _processor.is_attached = False

@@ -24,7 +24,7 @@ from ocp_integrations.shim import (
 
 
 class Invocation:
-    """One agent or workflow span. Once it is open, it is a place that other work can run in.
+    """One agent or workflow span. Once it is open, it is a `Place` that other work can be nested in.
 
     An agent is a step: in its workflow's call, else in a call of its own. A workflow is a call.
     """
@@ -59,7 +59,8 @@ class Invocation:
         self._driver = outer if driven else None
         self._closed_early: list[Step] = []
         self._recorder = recorder
-        self._context: Context | None = context  # as it was at the span's start, until it opens
+        # the context variables at the span's start, kept until `open`
+        self._context: Context | None = context
         self._lock = threading.RLock()
         self._workflow: Invocation | None = None
         self._working_tools: set[str] = set()
@@ -87,7 +88,10 @@ class Invocation:
             self.outer.leave_to_native_shim()
 
     def working_step(self) -> Step:
-        """A workflow that calls models itself gets a step of its own name for them."""
+        """The step for this span's work, started on first use.
+
+        A workflow that calls models itself gets a step named after it.
+        """
         with self._lock:
             if self._step is None:
                 wave = self._workflow._agents_ended if self._workflow else None
@@ -97,17 +101,18 @@ class Invocation:
             return self._step
 
     def workplace(self) -> Step:
-        """The step that pays for a model request here. The meter asks for it too."""
+        """The step that pays for a model request in this span. The meter calls this too, through `payer`."""
         self._note_model()
         return self.working_step()
 
     def copy_labels(self, attributes: Attributes) -> None:
-        """At the start and at the end, since some frameworks set attributes only then."""
+        """Copy the labels that `labels_from` names. Called again at the end, when some frameworks set them.
+        """
         if self.is_open and self.outer is None and "labels_from" in self.run.draft.options:
             copy_labels(self.run, conventions.metadata_of(attributes))
 
     def used_tool(self, name: str, duration_us: int, failed: bool) -> None:
-        if failed:  # the name may be one that the model made up
+        if failed:  # held back until the end, since the model may have made the name up
             self._failed_tools.append((name, duration_us))
         else:
             self._working_tools.add(name)
@@ -121,7 +126,8 @@ class Invocation:
         self.tool_definitions = None
         self.copy_labels(attributes)
         if not self.saw_model and usage.reply_of(attributes).tokens:
-            # A remote agent, say. Its sum cannot be priced, but it must not pass for a step without cost.
+            # Usage with no model span, as a remote agent reports. The sum cannot be priced, so it is recorded
+            # as an unmetered request, or the step would look free.
             model, provider, effort = usage.requested(attributes)
             self.workplace().start_request(model, provider=provider, effort=effort).end()
         if self._workflow is not None:
@@ -162,9 +168,9 @@ class Invocation:
         self.is_open = True
 
     def _allow_for_transfer(self, stop: Outcome) -> Outcome:
-        """Treat an agent that ADK closed for a transfer as finished.
+        """Treat an agent that Google's ADK closed for a transfer to another agent as finished.
 
-        It is canceled after all if its parent is canceled with nothing after it.
+        It counts as canceled after all if its parent is canceled before any other agent starts.
         """
         closed, self._closed_early = self._closed_early, []
         if stop.error == "GeneratorExit" and self._driver and not self._driver.has_ended:
@@ -185,15 +191,16 @@ class Invocation:
 
 
 def place_within(parent: Invocation | None) -> Place | None:
-    """Where new work belongs: in its span's parent, unless another shim's step has begun inside that.
+    """The place for new work: its span's parent, unless another shim has begun a step inside that.
 
-    This also decides about a parent whose framework has a shim of its own. If that shim is recording here,
-    the parent would only repeat it.
+    A parent from a framework with its own shim is opened here, unless that shim is already recording the
+    work, which the parent would only repeat.
     """
     around = current_place()
     if parent is None:
         return around
-    # A thread also inherits a place, which is then no `Invocation` though it stands for one.
+    # In a new thread, the inherited place stands for an `Invocation` without being one, so check the harness
+    # too.
     if around is None or isinstance(around, Invocation) or around.run.harnesses == {"otel"}:
         parent.open()
         return parent.innermost_open() or around

@@ -58,15 +58,18 @@ class ModelSpan:
 def start_model_span(
     attributes: Attributes, parent: Invocation | None, outer: ModelSpan | None, may_be_native: bool = False
 ) -> ModelSpan | None:
-    """None outside any run. `outer` is the model span that this one lies directly in."""
+    """Report a model span as a request. None if it is outside any run, or another part records it.
+
+    `outer` is the model span that this one is directly nested in.
+    """
     place = place_within(parent)
     run, step_key = (None, None) if place and place.run.is_open else whereabouts()
     invocation = place if run is None and isinstance(place, Invocation) else None
     if may_be_native and invocation is None and (run or place):
         return None  # the framework's own shim reports it, and knows its step
-    if run is None and place is not None:  # a run that has ended still takes spend that no other does
+    if run is None and place is not None:  # if no run is open, one that has ended takes the spend
         run, step_key = place.run, place.step_key
-    if run is None and fallback_recorder():  # under `install()`, the meter has it
+    if run is None and fallback_recorder():  # under `install()`, the meter records the request
         return None
     if run is None:
         warn_once(
@@ -85,6 +88,9 @@ def start_model_span(
 
 
 def start_failed_try(attributes: Attributes, parent: Invocation | None, outer: ModelSpan) -> ModelSpan | None:
-    """Pydantic AI reports a try that it gave up on afterwards, apart from the model span's usage."""
+    """Report a failed try, for which Pydantic AI adds a span afterwards. None if it was reported already.
+
+    Its usage is not part of the model span's.
+    """
     reported, outer.try_reported = outer.try_reported, False
     return None if reported else start_model_span(attributes, parent, None)

@@ -1,4 +1,4 @@
-"""OpenInference's attributes under the names of the GenAI conventions. Agno and smolagents are traced so."""
+"""Translates OpenInference's attributes, as Agno and smolagents emit, to the GenAI conventions' names."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ _COUNTING_CACHE_APART = ("anthropic", "awsbedrock")
 
 
 def add_gen_ai_names(attributes: dict[str, Any], instrumentation: str, span_name: str) -> None:
-    """What a span already says by the conventions stays."""
+    """Add the GenAI names to `attributes` in place, without overwriting those that the span already has."""
     operation = _OPERATIONS.get(attributes[KIND])
     if "agno.workflow.steps_count" in attributes:
         operation = "invoke_workflow"
@@ -44,7 +44,8 @@ def add_gen_ai_names(attributes: dict[str, Any], instrumentation: str, span_name
         if theirs in attributes:
             attributes.setdefault(ours, attributes[theirs])
     if operation == "invoke_agent" and instrumentation.endswith(".smolagents"):
-        attributes.setdefault("gen_ai.agent.name", span_name.removesuffix(".run"))  # it is nowhere else
+        # only the span's name has it
+        attributes.setdefault("gen_ai.agent.name", span_name.removesuffix(".run"))
     provider, prompt = str(attributes.get("llm.provider")).lower(), attributes.get("llm.token_count.prompt")
     if prompt is not None and instrumentation.endswith(".agno") and provider in _COUNTING_CACHE_APART:
         attributes[_INPUT] = prompt + sum(attributes.get(name, 0) for name in _CACHED)

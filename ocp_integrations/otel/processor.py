@@ -17,7 +17,8 @@ from ocp_integrations.shim import Listeners, Options, RunRecorder, add_locator, 
 tracker = Tracker()
 _open_recorders: Listeners[RunRecorder] = Listeners()
 newest_recorder = _open_recorders.newest
-# A logger hands one record to each of its processors in turn.
+# The last log record that was handled. A logger gives each record to all its processors, and it must count
+# once.
 _last_event: ContextVar[ref[Any] | None] = ContextVar("ocp_last_evaluation", default=None)
 
 
@@ -78,7 +79,7 @@ class OCPSpanProcessor(SpanProcessor):
         self.close()
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        """True once every finished run is stored."""
+        """Wait until every finished run is stored. False if the time runs out first."""
         guarded(tracker.end_dropped)()
         return flush(timeout_millis / 1000)
 
@@ -87,7 +88,8 @@ class OCPSpanProcessor(SpanProcessor):
 
 
 class _EvaluationLogProcessor:
-    """Has no base class, since the SDK's module for logs is still private."""
+    """A log record processor for evaluation events. It has no base class: the SDK's logs module is private.
+    """
 
     def __init__(self, owner: OCPSpanProcessor) -> None:
         self._owner = owner

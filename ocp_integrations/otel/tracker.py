@@ -40,16 +40,17 @@ class Node(weakref.ref[ReadableSpan]):
     span_id: int
     recorder: RunRecorder
     role: Role | None = None
-    invocation: Invocation | None = None  # its own, or the innermost around it
-    model: ModelSpan | None = None  # its own, or the one that it lies directly in
-    context: Context | None = None  # kept while it may yet turn out to be an invocation
-    handling = 0  # the id of the exception that its caller was handling already
+    invocation: Invocation | None = None  # the span's own invocation, or the nearest one around it
+    model: ModelSpan | None = None  # the span's own model span, or the one that it is directly nested in
+    context: Context | None = None  # kept while the span may still turn out to be an invocation
+    # the id of an exception already being handled at the span's start, which is not the span's error
+    handling = 0
     has_model_child = False
     has_ended = False
 
 
 class Tracker:
-    """Telling it of one start or end twice changes nothing."""
+    """Turns the starts and ends of spans into runs. Reporting the same start or end twice changes nothing."""
 
     def __init__(self) -> None:
         self.recent = evaluations.Recent()
@@ -125,7 +126,9 @@ class Tracker:
         evaluations.record(result, subject)
 
     def end_dropped(self) -> None:
-        """End the invocations whose spans were thrown away, or were too many."""
+        """Cancel the invocations whose spans were garbage-collected before their end, or evicted at the
+        limit.
+        """
         while True:
             try:
                 invocation = self._dropped.popleft()
@@ -220,7 +223,8 @@ class Tracker:
         elif self._unended.pop(node.span_id, None) and invocation:
             if subject := self._subject(node.span_id):
                 self.recent.remember(node.span_id, subject)
-                if span.parent and invocation.outer is None:  # evaluators wrap the function around an agent
+                # an evaluator's span wraps the function that calls the agent
+                if span.parent and invocation.outer is None:
                     self.recent.remember(span.parent.span_id, subject)
             invocation.end(stop, attributes)
 
@@ -247,7 +251,7 @@ class Tracker:
 
 
 def _recorder_of_open_run(node: Node | None) -> RunRecorder | None:
-    """A run that is under way is recorded to its end, though its processor has been closed."""
+    """The recorder of the open run that `node` is in. A run is recorded to its end even after `close()`."""
     invocation = node.invocation if node else None
     return node.recorder if node and invocation and invocation.is_open and invocation.run.is_open else None
 

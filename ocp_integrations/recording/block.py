@@ -32,11 +32,12 @@ class _Entry:
         self.live, self.owns_run = live, owns_run
         self.run_token: Token[LiveRun | None] | None = None
         self.limits_token: Token[tuple[BlockLimit, ...]] | None = None
-        self.key = object()  # holds the run open without keeping it alive
+        # holds the run open; using `self` would make a reference cycle that keeps the run alive
+        self.key = object()
 
     @guarded
     def end(self, outcome: Outcome) -> None:
-        context.current_place()  # lets a shim notice a call that was cancelled without a word
+        context.current_place()  # lets a shim notice a call that was cancelled with no callback
         run_token, limits_token = self.run_token, self.limits_token
         self.run_token = self.limits_token = None
         if run_token:
@@ -69,7 +70,8 @@ class _WatchedExit:
     def __get__(self, block: "Block | None", owner: type) -> Callable[..., Any]:
         if block is None:
             return self._method
-        bound = partial(self._method, block)  # a bound method would be let go before it is called
+        # a bound method would be freed before the call, which would fire the weak reference too early
+        bound = partial(self._method, block)
         if block._entry is None:
             block._watch = ref(bound, block._interrupted)
         return bound
@@ -135,7 +137,7 @@ class Block:
         return run_of(live)
 
     def _end(self, error: BaseException | None) -> LimitExceeded | None:
-        """Gives the error of a limit that stopped the block."""
+        """End the block, and return the `LimitExceeded` to raise if a limit stopped it."""
         entry = self._entry
         if entry is None:
             return None
@@ -153,11 +155,14 @@ class Block:
 
 
 def _raise(stop: LimitExceeded | None, error: BaseException | None) -> None:
-    """Whoever caught or wrapped the refusal, the block raises it. Ctrl-C and cancellation come first."""
+    """Raise `stop` at the block's end, even if code inside caught or wrapped the refusal.
+
+    Ctrl-C and cancellation take precedence.
+    """
     if stop is None:
         return
     if isinstance(error, LimitExceeded):
-        error.update(stop)  # with the requests that were in flight, and in its own traceback
+        error.update(stop)  # keeps its traceback, and now counts the requests that were in flight
     elif error is None or isinstance(error, Exception):
         raise stop from error
     elif isinstance(error, Halt):

@@ -39,7 +39,7 @@ class Listeners(Generic[V]):
 
 
 class Leftovers(OrderedDict[K, V]):
-    """Entries whose end may never be reported. Past `most`, the oldest goes to `on_evicted`.
+    """A bounded dict for work whose end may never be reported. Past `most`, the oldest goes to `on_evicted`.
 
     A forked child starts with none, since its parent's work is the parent's to record. Make one at
     import time, not one for each run.

@@ -53,7 +53,7 @@ def add_locator(locator: Locator, *, outlasts_run: bool = False, stays_in_tasks:
 
 
 def current_place() -> Place | None:
-    """The innermost step or call of an open run: of those that the frameworks name, the last to start."""
+    """The innermost step or call of an open run: the latest to start, of those that the locators return."""
     latest = None
     for locator in tuple(_locators):
         place = locator()
@@ -78,9 +78,9 @@ def whereabouts() -> tuple[LiveRun | None, int | None]:
 
 
 def payer() -> tuple[LiveRun | None, int | None, "Request | None"]:
-    """The run and the step that pay for a request sent from here, and a hook's report of it.
+    """The run and the step that pay for a request sent from here, and a hook's report of that request.
 
-    A hook knows places that no locator does, such as the step of a model called outside any workflow.
+    The report can name a step that no locator finds, such as that of a model called outside any workflow.
     """
     run, place, report = _paying_place()
     if report is not None:
@@ -109,7 +109,8 @@ def _paying_place() -> tuple[LiveRun | None, Place | None, "Request | None"]:
 
 
 def outlived() -> tuple[LiveRun | None, Place | None]:
-    """Outside any open run: the closed one that started the calling code, if it still takes its spend."""
+    """The ended run that started the calling code, and the place in it, if that run still takes late spend.
+    """
     for locator, outlasts_run in tuple(_late_locators.items()):
         place = locator()
         if place is not None and (place.run.takes_late_work or (outlasts_run and not place.run.was_stopped)):
@@ -132,18 +133,19 @@ def _block_around() -> LiveRun | None:
 
 
 class Position(NamedTuple):
-    """Where some code runs, for another thread to take up."""
+    """A snapshot of the caller's run, step and limits, for another thread to run under."""
 
     run: ref[LiveRun]
     step_key: int | None
-    started_us: int | None  # of the place; None when there is only a block
+    started_us: int | None  # when the place started; None when there is only a block
     limits: tuple["BlockLimit", ...]
     request: ref["Request"] | None
-    kept: LiveRun | None  # the run again, if it may take spend after its end; any other is not kept alive
-    is_brief: bool  # one piece of work, such as a pool's task, and no worker that may come to serve others
+    kept: LiveRun | None  # a strong reference, only to a run that may take spend after its end
+    # true for one piece of work, such as a pool's task; false for a thread that may go on to serve other runs
+    is_brief: bool
 
     def call(self, function: Callable[..., T], /, *args: object, **kwargs: object) -> T:
-        """Call `function` as if from here. None of the host's own context variables changes."""
+        """Call `function` under this position. None of the host's own context variables changes."""
         taken, limits = _taken_position.set(self), block_limits.set(self.limits)
         request = announced_request.set(self.request)
         try:
@@ -161,7 +163,7 @@ class _TakenPlace(Struct):
 
 
 def position(*, is_brief: bool = False) -> Position | None:
-    """None where no run would pay for a request."""
+    """Capture the caller's `Position`, or None if no run would pay for a request from here."""
     run, place, _ = _paying_place()
     if run is None:
         return None

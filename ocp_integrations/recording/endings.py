@@ -1,4 +1,4 @@
-"""How work ended, from the exception that ended it, and the exceptions with which a limit ends it."""
+"""Turns an exception into an ending, and defines the exceptions that a limit raises."""
 
 from typing import Literal, NamedTuple
 
@@ -49,8 +49,9 @@ class LimitExceeded(Exception):
 
 
 class Halt(BaseException):
-    """Unwinds a stopped call past the retries that catch `Exception`. The call's root, or a block, raises
-    `error` in its place.
+    """Unwinds a call that a limit stopped. As a `BaseException`, it passes retries that catch `Exception`.
+
+    The call's root, or a block, raises `error` in its place.
     """
 
     def __init__(self, error: LimitExceeded) -> None:

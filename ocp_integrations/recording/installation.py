@@ -69,7 +69,10 @@ def fallback_recorder() -> RunRecorder | None:
 
 
 def _is_left_of_a_stopped_run() -> bool:
-    """Such work must not get a new run and a new count. With none, the meter refuses its requests."""
+    """Whether the caller is leftover work of a run that a limit stopped.
+
+    Such work must not get a new run with a fresh allowance. Without one, the meter refuses its requests.
+    """
     run = context.outlived()[0]
     return run is not None and run.was_stopped and context.whereabouts()[0] is None
 
@@ -81,5 +84,6 @@ def stray_run() -> LiveRun | None:
 
 
 def watches_clients(run: LiveRun) -> bool:
-    """False if the user asked that only the frameworks' reports count in this run."""
+    """Whether the meter records in this run. With `watch_clients=False`, only the frameworks' reports count.
+    """
     return bool(run.draft.options["watch_clients"])

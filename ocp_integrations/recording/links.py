@@ -1,4 +1,4 @@
-"""What a run takes over from other tools: their trace ids, and the metadata that the user named."""
+"""Copies trace ids, and the metadata that `labels_from` names, from other tools into a run."""
 
 import sys
 from collections.abc import Mapping

@@ -39,7 +39,7 @@ _LIMIT_OVERRIDDEN = (
     "To limit a part of a run, put `with ocp.run(max_usd=...):` around it."
 )
 
-# The recorders of `install()`. The newest one's options lie under those of every run.
+# The recorders of `install()`. The newest one's options are the defaults of every run.
 installed: Listeners["RunRecorder"] = Listeners()
 
 
@@ -85,7 +85,7 @@ class RunRecorder:
         return not recording_disabled()
 
     def over(self, lower: "RunRecorder") -> "RunRecorder":
-        """A recorder with these options, and `lower`'s where these say nothing."""
+        """A recorder with these options, and `lower`'s for those that are not set here."""
         return self._made(self._ambient, overlay(self._given, lower._given))
 
     def without_options(self) -> "RunRecorder":
@@ -144,7 +144,8 @@ class RunRecorder:
         run.has_work = True
         run.harnesses.add(workflow.harness)
         call = Call(run, parent_key, started_us)
-        # A subgraph's nodes are named from the top, so options that its parent took do not apply again.
+        # The names in `gates=` and `settings=` are paths from the top-level workflow, so they are not applied
+        # again to a nested one.
         overrides, gates = (NO_OVERRIDES, None) if parent else (self._overrides, self._given.get("gates"))
         if parent_key is None and (installation := installed.newest()):
             overrides = overrides.over(installation._overrides)
@@ -165,7 +166,7 @@ class RunRecorder:
         return run
 
     def run_without_task(self) -> LiveRun:
-        """A new run with these options, but for those that describe a piece of work to be judged."""
+        """A new run with these options, except `task`, `acceptance`, `provenance` and `variant`."""
         given = {name: value for name, value in self._given.items() if name not in _OF_A_TASK}
         return LiveRun(overlay(given, self._ambient))
 
@@ -189,7 +190,7 @@ class RunRecorder:
 
 
 def read_options(options: Options) -> tuple[Json, Json]:
-    """The environment's options and the given ones. It may read a prices file."""
+    """Read the options from the environment, and check the given ones. This may read a prices file."""
     return ambient_options(), checked_options(options)
 
 
@@ -206,7 +207,7 @@ def installed_options() -> Json:
 
 @guarded
 def prepare(user: object, options: Json) -> None:
-    """Start what runs with these options need, and keep it on until `user` is released or dropped."""
+    """Start what these options need, such as prices and the meter, until `user` is released or collected."""
     start_loading()
     process.expect(options)
     if options.get("metrics"):

@@ -17,7 +17,7 @@ from ocp_integrations.recording.requests import Request
 
 
 class _Scope:
-    """As a `with` block, a scope holds what starts inside it, and ends with the block unless it has ended."""
+    """The base of `Step` and `Call`. In a `with` block, new work nests in it, and it ends with the block."""
 
     __slots__ = ("_ended", "_token", "key", "run", "started_us")
 
@@ -181,7 +181,9 @@ class Call(_Scope):
         return self._parent_key
 
     def take_gates(self, own: GivenGates | None, parent: Place | None) -> None:
-        """Choose the gates whose `passed` applies here, as the mapping chooses those that it stores."""
+        """Choose the declared gates whose `passed` predicates apply in this call, by the mapping's
+        precedence.
+        """
         if self._parent_key is None:
             self.gates = self.run.watchers.get(Gate, own) or ()
         elif own is not None:

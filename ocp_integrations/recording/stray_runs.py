@@ -34,7 +34,7 @@ class StrayRuns:
         run = self._open.setdefault(key, new)
         if run is new:
             self._close_later(key)
-            if _is_pool_worker():  # each request is then stored as it ends
+            if _is_pool_worker():  # it may be killed, so store each request as it ends
                 new.release()
         else:  # another thread was first
             new.release()
@@ -58,6 +58,7 @@ class StrayRuns:
 
 
 def _is_pool_worker() -> bool:
-    """`with multiprocessing.Pool()` ends by killing its workers, which it marks as daemons."""
+    """Whether this may be a worker of `multiprocessing.Pool`: a daemon, which the pool's `with` block kills.
+    """
     multiprocessing = sys.modules.get("multiprocessing")
     return multiprocessing is not None and bool(multiprocessing.current_process().daemon)
