@@ -46,8 +46,7 @@ def guarded(hook: Callable[P, R]) -> Callable[P, R | None]:
 
 
 class ignoring:
-    """Like `contextlib.suppress`, except that what a signal handler raised passes through, whatever its type.
-    """
+    """Like `contextlib.suppress`, but whatever a signal handler raised passes through."""
 
     def __init__(self, *kinds: type[Exception]) -> None:
         self._kinds = kinds
@@ -81,8 +80,7 @@ def from_signal_handler(error: BaseException) -> bool:
 
 
 def report_fault(hook: str, error: BaseException) -> None:
-    """Log an error's type, traceback lines and package versions, but not its text, which can quote a prompt.
-    """
+    """Log an error's type, its lines and the package versions. Never its text, which can quote a prompt."""
     places = [
         f"{frame.f_globals.get('__name__')}:{line}" for frame, line in traceback.walk_tb(error.__traceback__)
     ]

@@ -38,7 +38,9 @@ class Listing(NamedTuple):
     name: str  # a name that finds this model in the table, which its id may not
 
     def rates(self, when: datetime, service_tier: str | None) -> Rates | None:
-        """The rates at `when`. None for an unlisted service tier, which genai-prices would price as standard.
+        """The rates at `when`.
+
+        None for an unlisted service tier, which genai-prices would price as standard.
         """
         calculate = partial(_calculation, self.provider, self.name, genai_request_timestamp=when)
         if service_tier in STANDARD_TIERS:
@@ -175,8 +177,7 @@ def _places_by_name(host: str | None, name: str, has_one_price: bool) -> Iterato
 
 
 def provider_at(url: str) -> str | None:
-    """The provider at `url`, by the table's own URL patterns, for which genai-prices has no public function.
-    """
+    """The provider at `url`, by the table's URL patterns. genai-prices has no public function for this."""
     with ignoring(Exception):
         from genai_prices.data_snapshot import get_snapshot
 

@@ -53,7 +53,9 @@ def user_prices(source: Mapping[str, Any] | str | os.PathLike[str] | None) -> Us
 
 
 def _from_file(path: str) -> UserPrices:
-    """The prices in a file, read again only when it has changed. After one good read, a bad file only warns.
+    """The prices in a file, read again only when it has changed.
+
+    After one good read, a bad file only warns.
     """
     known, version = _files.get(path), _version(path)
     if known and version and version == known.version:

@@ -15,7 +15,9 @@ def digest(text: str, length: int = 8) -> str:
 
 
 def fit(text: str, limit: int = ID_LENGTH) -> str:
-    """Make `text` fit the schema. Text that is too long or not valid Unicode is cut, and gets a hash suffix.
+    """Make `text` fit the schema.
+
+    Text that is too long or not valid Unicode is cut, and gets a hash suffix.
     """
     if len(text) <= limit and text.isascii():
         return text

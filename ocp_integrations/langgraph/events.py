@@ -62,16 +62,14 @@ class Event:
         return [each for each in local.get("non_inline_handlers", ()) if each not in self.handlers]
 
     def close_unsent(self) -> None:
-        """Close the other handlers' coroutines before we raise, or Python warns that they were never awaited.
-        """
+        """Close the handlers' coroutines before we raise, or Python warns that they were never awaited."""
         local = _locals(self._manager)
         for coroutine in (*local.get("inline_tasks", ()), *local.get("non_inline_tasks", ())):
             if getcoroutinestate(coroutine) == CORO_CREATED:
                 coroutine.close()
 
     def rest_of_batch(self) -> tuple[list[UUID], list[UUID]]:
-        """In `on_llm_error`: the runs before and after the failed prompt, whose end `generate` never reports.
-        """
+        """In `on_llm_error`: the runs before and after the failed one, for which no end is reported."""
         if self._caller is None or self._caller.f_code.co_name != "generate":
             return [], []
         run_ids = [each.run_id for each in self._caller.f_locals.get("run_managers", ())]

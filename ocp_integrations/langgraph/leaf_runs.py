@@ -105,7 +105,9 @@ class ModelCall(Leaf):
         self._request.end(REPLAYED if reply.tokens and self._passes_on(reply, reply.tokens) else reply)
 
     def _is_unsent(self) -> bool:
-        """Whether no request left, as when a client rejects its arguments. Known only for metered providers.
+        """Whether no request left, as when a client rejects its arguments.
+
+        Known only for metered providers.
         """
         request = self._request
         return self._provider in _METERED and watches_clients(request.run) and not request.seen_on_wire

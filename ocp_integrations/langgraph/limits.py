@@ -86,7 +86,9 @@ def pass_on(scope: Scope, key: int, error: BaseException | None, stop: LimitExce
 
 
 def watch_request(tree: Tree, key: int) -> None:
-    """Remember a model call's asyncio task for `_drain`. Once `gather` has raised, nothing else waits for it.
+    """Remember a model call's asyncio task for `_drain`.
+
+    Once `gather` has raised, nothing else waits for it.
     """
     if (task := deferring.current_task()) and id(task) != tree.root_task_id:
         tree.request_tasks[key] = task

@@ -62,8 +62,7 @@ class Tree:
         self.keys.append(key)
 
     def close(self) -> None:
-        """Forget the tree's runs, or keep them a while if canceled or stopped work may still go on and spend.
-        """
+        """Forget the tree's runs, or keep them a while if canceled or stopped work may still spend."""
         self.catches_halt = False
         if not (self.unfinished or (self.run and self.run.was_stopped)):
             _forget(self.keys)

@@ -185,8 +185,7 @@ def _as_routed(declared: Plan, gates: Gates | None, taken: _Routes) -> Plan:
 
 
 def _within(overrides: Overrides, prefix: str) -> Overrides:
-    """The declared gates that lie inside one piece, renamed relative to it: `research/check` becomes `check`.
-    """
+    """The declared gates inside one piece, renamed relative to it: `research/check` becomes `check`."""
     if overrides.gates is None:
         return NO_OVERRIDES
     return Overrides(

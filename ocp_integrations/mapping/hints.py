@@ -1,5 +1,4 @@
-"""The `ext` keys that say how a run's loops were interpreted, and the `gates=` line that removes the doubt.
-"""
+"""The `ext` keys that say how a run's loops were read, and the `gates=` line that removes the doubt."""
 
 import json
 from collections.abc import Mapping

@@ -1,5 +1,4 @@
-"""What follows from a workflow's shape: its order, its gates and its repair loops. Cached for each workflow.
-"""
+"""What follows from a workflow's shape: its order, its gates and its repair loops. Plans are cached."""
 
 from collections.abc import Hashable, Iterable
 from functools import lru_cache

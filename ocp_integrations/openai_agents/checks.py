@@ -55,7 +55,9 @@ class CheckScope(Scope):
 
 
 class UntracedChecks:
-    """An agent's tool guardrails, on SDK releases that give them no span. They are read at their tool's end.
+    """An agent's tool guardrails, on SDK releases that give them no span.
+
+    They are read at their tool's end.
     """
 
     def __init__(self) -> None:

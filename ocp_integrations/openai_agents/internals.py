@@ -158,8 +158,7 @@ def call_finish() -> Finish | None:
 
 
 def _pause_name(responses: Iterable[ModelResponse]) -> str:
-    """An id for a pause: a hash of the provider's ids and counts, which a `RunState` keeps across processes.
-    """
+    """An id for a pause: a hash of the provider's ids and counts, which its `RunState` also keeps."""
     ids = [
         (each.response_id, each.usage.total_tokens, [getattr(item, "call_id", None) for item in each.output])
         for each in responses

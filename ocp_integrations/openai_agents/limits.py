@@ -61,8 +61,7 @@ def within_limits(span: Span[Any]) -> Span[Any]:
 
 
 class _StoppingSpan(ObjectProxy):  # type: ignore[type-arg]
-    """A span that raises `LimitExceeded` at its end if the run was stopped, even if the refusal was caught.
-    """
+    """A span that raises `LimitExceeded` at its end if the run was stopped, whoever caught the refusal."""
 
     def __init__(self, span: Span[Any], run: LiveRun) -> None:
         super().__init__(span)

@@ -47,7 +47,9 @@ class Team:
         return id(agent) in self._members
 
     def member(self, agent: Agent[Any]) -> Member:
-        """The member for `agent`. One that only the run revealed is not a declared piece, but has its model.
+        """The member for `agent`.
+
+        One that only the run revealed is not a declared piece, but has its model.
         """
         return self._members.get(id(agent)) or _member(agent, agent.name, self._config)
 

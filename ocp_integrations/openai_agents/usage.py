@@ -17,7 +17,9 @@ from ocp_integrations.shim import (
 
 
 def requested(span_data: Any) -> Requested:
-    """The model, provider and effort. A generation span has them from its start, a response span at its end.
+    """The model, provider and effort.
+
+    A generation span has them from its start, a response span at its end.
     """
     if span_data.type == "response":
         response = span_data.response

@@ -44,7 +44,9 @@ _NATIVE_SHIMS = {
 
 
 def attributes_of(span: ReadableSpan) -> Attributes:
-    """The span's attributes as a plain dict. One look-up in the SDK's own mapping costs as much as this copy.
+    """The span's attributes as a plain dict.
+
+    One look-up in the SDK's own mapping costs as much as this copy.
     """
     attributes = cast("MappingProxyType[str, Any]", span.attributes).copy()
     if openinference.KIND in attributes and not may_be_native(span):
@@ -76,8 +78,7 @@ def metadata_of(attributes: Attributes) -> Attributes:
 
 
 def role_of(attributes: Attributes) -> Role | None:
-    """What kind of span this is, or None while it names no operation, which some frameworks set only later.
-    """
+    """What kind of span this is, or None while it names no operation. Some frameworks set that late."""
     operation = attributes.get(OPERATION)
     if not isinstance(operation, str):
         return None

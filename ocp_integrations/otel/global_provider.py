@@ -16,7 +16,9 @@ from ocp_integrations.shim import RunRecorder, add_locator, fallback_recorder, g
 
 
 class _DefaultProcessor(SpanProcessor):
-    """The processor that we add to the global provider. Without `install()`, it ignores spans outside a run.
+    """The processor that we add to the global provider.
+
+    Without `install()`, it ignores spans outside a run.
     """
 
     def __init__(self) -> None:

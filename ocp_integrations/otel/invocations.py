@@ -106,7 +106,9 @@ class Invocation:
         return self.working_step()
 
     def copy_labels(self, attributes: Attributes) -> None:
-        """Copy the labels that `labels_from` names. Called again at the end, when some frameworks set them.
+        """Copy the labels that `labels_from` names.
+
+        Called again at the end, when some frameworks set them.
         """
         if self.is_open and self.outer is None and "labels_from" in self.run.draft.options:
             copy_labels(self.run, conventions.metadata_of(attributes))

@@ -88,7 +88,9 @@ class OCPSpanProcessor(SpanProcessor):
 
 
 class _EvaluationLogProcessor:
-    """A log record processor for evaluation events. It has no base class: the SDK's logs module is private.
+    """A log record processor for evaluation events.
+
+    It has no base class: the SDK's logs module is private.
     """
 
     def __init__(self, owner: OCPSpanProcessor) -> None:

@@ -109,8 +109,7 @@ def _paying_place() -> tuple[LiveRun | None, Place | None, "Request | None"]:
 
 
 def outlived() -> tuple[LiveRun | None, Place | None]:
-    """The ended run that started the calling code, and the place in it, if that run still takes late spend.
-    """
+    """The ended run that started the calling code, and the place in it, if it still takes late spend."""
     for locator, outlasts_run in tuple(_late_locators.items()):
         place = locator()
         if place is not None and (place.run.takes_late_work or (outlasts_run and not place.run.was_stopped)):

@@ -84,6 +84,8 @@ def stray_run() -> LiveRun | None:
 
 
 def watches_clients(run: LiveRun) -> bool:
-    """Whether the meter records in this run. With `watch_clients=False`, only the frameworks' reports count.
+    """Whether the meter records in this run.
+
+    With `watch_clients=False`, only the frameworks' reports count.
     """
     return bool(run.draft.options["watch_clients"])

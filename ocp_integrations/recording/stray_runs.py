@@ -58,7 +58,6 @@ class StrayRuns:
 
 
 def _is_pool_worker() -> bool:
-    """Whether this may be a worker of `multiprocessing.Pool`: a daemon, which the pool's `with` block kills.
-    """
+    """Whether this may be a worker of `multiprocessing.Pool`: a daemon, killed when the pool exits."""
     multiprocessing = sys.modules.get("multiprocessing")
     return multiprocessing is not None and bool(multiprocessing.current_process().daemon)
