@@ -1,5 +1,7 @@
 """The nodes of an open run that a user's verdict can judge."""
 
+from difflib import get_close_matches
+
 from ocp_integrations._trouble import warn_once
 from ocp_integrations.mapping.facts import Fact
 from ocp_integrations.mapping.history import History
@@ -17,8 +19,8 @@ class Judgeable:
     def check(self, node: str, earlier: Log, own: list[Fact], *, lacks_earlier: bool) -> bool:
         """Whether `node` has done work, in the `earlier` segments or in our `own`.
 
-        Raises `ValueError` only where the workflow shows the name to be wrong. That a node has not run, or
-        that no hook saw it, is no fault of the caller's.
+        Raises `ValueError` only where the name itself is at fault. Any other name may be that of a node which
+        has not run, or of one in a workflow that no hook saw, and that is no fault of the caller's.
         """
         if self._read and earlier.keys() == self._earlier.keys():
             unread = own[self._read :]
@@ -42,15 +44,19 @@ class Judgeable:
         return latest is not None and not (latest.check or latest.gate)
 
     def _is_wrong(self, node: str) -> bool:
-        """Whether `node` is surely a wrong name.
-
-        It is if it names a gate, a nested node without its path, or none of the declared pieces.
-        """
+        """Whether `node` names a gate, a nested node without its path, or a declared piece misspelt."""
         if node in self._history.latest:
             return True
-        declared = [layout.nodes.values() for layout in self._history.calls.layouts.values()]
-        piece = node.partition("/")[0]
-        if any(node in nodes or piece in nodes for nodes in declared):
+        layouts = self._history.calls.layouts.values()
+        declared = {each for layout in layouts for each in layout.nodes.values()}
+        if node in declared or node.partition("/")[0] in declared:
             return False
         is_nested = any(each.endswith(f"/{node}") for each in self._history.latest)
-        return is_nested or (bool(declared) and all(declared))
+        return is_nested or any(_is_slip(node, each) for each in declared)
+
+
+def _is_slip(given: str, name: str) -> bool:
+    """A letter doubled or out of place, as in "writter". "write", "writers" and "writer2" are other names."""
+    has_same_letters = set(given) == set(name) and not any(map(str.isdigit, given))
+    is_within = given in name or name in given
+    return has_same_letters and not is_within and bool(get_close_matches(given, [name], cutoff=0.8))

@@ -250,5 +250,5 @@ def _charges(totals: Totals, sign: int = 1) -> list[Charge]:
 def _with_excess(before: list[Totals], now: Totals) -> tuple[Totals, Totals]:
     """The sum of `before`, raised to `now` in each figure, and by how much it was raised."""
     had: Json = {name: sum(getattr(each, name) or 0 for each in before) for name in _COUNTED}
-    raised = {name: max(had[name], getattr(now, name) or 0) for name in _COUNTED}
+    raised: Json = {name: max(had[name], getattr(now, name) or 0) for name in _COUNTED}
     return Totals(**raised), Totals(**{name: raised[name] - had[name] for name in _COUNTED})

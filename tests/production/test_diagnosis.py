@@ -72,6 +72,20 @@ def test_a_verdict_of_work_that_no_hook_saw_is_about_the_run(runs, warnings_logg
     assert len(warnings_logged) == 3
 
 
+@pytest.mark.parametrize(
+    "node", ["editor", "write", "rewriter", "writers", "Writer", "step21", "editor/lint"]
+)
+def test_a_verdict_of_a_node_in_a_workflow_that_no_hook_saw_is_about_the_run(runs, warnings_logged, node):
+    seen = ocp.Workflow("seen", "custom", (ocp.Piece("writer"), ocp.Piece("step12")))
+    with ocp.run() as run:
+        with ocp.RunRecorder().start_call(seen) as call:
+            spend(call, 1, "writer").end()
+        run.verdict("review", False, of=node)
+    (signal,) = runs.one()["run"]["signals"]
+    assert (signal["value"], "at_attempt" in signal) == ("reject", False)
+    assert ["there is: writer" in line for line in warnings_logged] == [True]
+
+
 def test_totals_that_lack_the_time_before_a_pause_are_not_complete():
     with begin(2, resumes="gone") as call:
         assert not call.run.totals().complete
