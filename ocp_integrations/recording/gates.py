@@ -1,6 +1,5 @@
 """The `gates` option: checking it, the part of it that is stored, and applying each gate's `passed`."""
 
-import pickle
 from collections.abc import Iterable
 from functools import reduce
 from inspect import iscoroutinefunction
@@ -41,22 +40,6 @@ def stored_gates(gates: GivenGates | None) -> Gates | None:
     if gates is None:
         return None
     return tuple((node, DeclaredGate(gate.repair, gate.tier, gate.budget)) for node, gate in gates)
-
-
-def portable_gates(gates: GivenGates) -> GivenGates:
-    """For another process: without the functions that cannot be pickled."""
-    portable = []
-    for node, gate in gates:
-        try:
-            pickle.dumps(gate.passed)
-            portable.append((node, gate))
-        except (pickle.PicklingError, AttributeError, TypeError):
-            message = (
-                "`passed` of the gate %r cannot be pickled, so other processes lack it. Name a function."
-            )
-            warn_once(("gate pickle", node), message, node)
-            portable.append((node, gate._replace(passed=None)))
-    return tuple(portable)
 
 
 def gates_within(gates: GivenGates, piece: str) -> GivenGates:

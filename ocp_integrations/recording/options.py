@@ -12,6 +12,7 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args
 from uuid import UUID
 
+from ocp_integrations._guard import ignoring
 from ocp_integrations._labels import parse_labels
 from ocp_integrations._trouble import warn_once
 from ocp_integrations.cost.prices import Prices
@@ -19,7 +20,7 @@ from ocp_integrations.document.text import TEXT_LENGTH, fit
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping.declared import Gate, Model, Overrides
 from ocp_integrations.recording import run_fields
-from ocp_integrations.recording.gates import checked_gates, portable_gates, stored_gates
+from ocp_integrations.recording.gates import checked_gates, stored_gates
 from ocp_integrations.storage.location import DEFAULT_OUTPUT, absolute, checked_location
 
 if TYPE_CHECKING:
@@ -90,20 +91,26 @@ def overlay(upper: Json, lower: Json) -> Json:
 
 def portable_options(options: Json) -> Json:
     """The options that can go to another process. A meter provider becomes that process's global one."""
-    import pickle
-
     portable: Json = options | ({"metrics": True} if options.get("metrics") else {})
-    if "gates" in portable:
-        portable["gates"] = portable_gates(portable["gates"])
-    try:
-        pickle.dumps(portable.get("on_document"))
-    except Exception:
+    if "on_document" in options and not _can_travel(options["on_document"], "on_document"):
         del portable["on_document"]
-        warn_once(
-            "on_document pickle",
-            "on_document cannot be pickled, so other processes will not call it. Use a named function.",
+    if "gates" in options:
+        portable["gates"] = tuple(
+            (node, gate if _can_travel(gate.passed, f"`passed` of {node!r}") else gate._replace(passed=None))
+            for node, gate in options["gates"]
         )
     return portable
+
+
+def _can_travel(function: object, name: str) -> bool:
+    import pickle
+
+    with ignoring(Exception):
+        pickle.dumps(function)
+        return True
+    message = "%s cannot be pickled, so other processes will not call it. Use a named function."
+    warn_once(("pickle", name), message, name)
+    return False
 
 
 def overrides_in(options: Json) -> Overrides:
