@@ -33,6 +33,8 @@ class Store(Protocol):
     def update(self, name: str, edit: Edit) -> None:
         """Apply `edit` with no other writer in between. It may be called more than once."""
 
+    def remove(self, name: str) -> None: ...
+
 
 def is_url(location: str) -> bool:
     return "://" in location

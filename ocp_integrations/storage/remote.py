@@ -1,4 +1,4 @@
-"""Single requests to an object store, through obstore. Their arguments and results can be pickled."""
+"""Makes a request to an object store through obstore, and turns its errors into remedies."""
 
 import re
 from collections.abc import Callable
@@ -12,7 +12,6 @@ from ocp_integrations._guard import raise_if_hosts
 from ocp_integrations.storage import aws
 
 if TYPE_CHECKING:
-    from obstore import PutMode, UpdateVersion
     from obstore.store import ObjectStore
 
 T = TypeVar("T")
@@ -31,26 +30,6 @@ _REMEDIES = {
     "status code: 501": "the store lacks conditional writes, which keep writers from erasing each other; "
     "upgrade it, or write to a folder",
 }
-
-
-def get(client: "ObjectStore", name: str) -> "tuple[bytes, UpdateVersion]":
-    result = client.get(name)
-    version: UpdateVersion = {}  # obstore refuses a None in this
-    if e_tag := result.meta["e_tag"]:
-        version["e_tag"] = e_tag
-    if generation := result.meta["version"]:
-        version["version"] = generation
-    return bytes(result.bytes()), version
-
-
-def put(client: "ObjectStore", name: str, data: bytes, condition: "PutMode") -> bool:
-    from obstore.exceptions import AlreadyExistsError, PreconditionError
-
-    try:
-        client.put(name, data, mode=condition, attributes={"Content-Type": "application/json"})
-    except (AlreadyExistsError, PreconditionError):
-        return False
-    return True
 
 
 def perform(url: str, request: Callable[..., T], *args: Any) -> T:

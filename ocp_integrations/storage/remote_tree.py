@@ -3,15 +3,15 @@
 import io
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from math import inf
 from operator import attrgetter
-from typing import IO, TYPE_CHECKING, NamedTuple
+from typing import IO, TYPE_CHECKING
 
 from ocp_integrations.document.vocabulary import DOCUMENT_SUFFIX
+from ocp_integrations.storage.bucket import ObjectVersion, delete, get, put
 from ocp_integrations.storage.tree import (
     DAY_FILE,
-    START_BYTES,
     TOMBSTONE,
     ChangedError,
     Content,
@@ -22,17 +22,10 @@ from ocp_integrations.storage.tree import (
 from ocp_integrations.storage.upload_process import send
 
 if TYPE_CHECKING:
-    from obstore import ObjectMeta, PutMode
     from obstore.store import ObjectStore
 
 
 _MAX_GAP_BYTES = 256 * 1024  # fetching this much costs less than another request
-
-
-class _ObjectVersion(NamedTuple):
-    e_tag: str
-    size: int
-    generation: str | None  # Google's condition for a write. A listing does not give it.
 
 
 class RemoteTree:
@@ -66,7 +59,7 @@ class RemoteTree:
     def read(self, name: str, limit: float = inf) -> Content:
         if content := self._cache.get(name):
             return content
-        data, version = send(self.root, _get, name, limit)
+        data, version = send(self.root, get, name, limit)
         if version.size > limit:
             raise TooLargeError(data)
         content = Content(data, version)
@@ -76,7 +69,7 @@ class RemoteTree:
         return content
 
     def open(self, name: str, version: Version) -> IO[bytes]:
-        assert isinstance(version, _ObjectVersion)
+        assert isinstance(version, ObjectVersion)
         return RemoteFile(self.root, name, version)  # type: ignore[return-value]
 
     @contextmanager
@@ -86,7 +79,7 @@ class RemoteTree:
         with tempfile.TemporaryFile() as file:
             yield file
             file.seek(0)
-            if not send(self.root, _put, name, file.read(), version):
+            if not send(self.root, put, name, file.read(), version):
                 raise ChangedError(self.locate(name))
 
     def remove(self, name: str, version: Version) -> bool:
@@ -96,12 +89,12 @@ class RemoteTree:
         writer replaces a tombstone, and only the one who wrote it deletes it.
         """
         tombstone = b'%s"%s"}' % (TOMBSTONE, os.urandom(8).hex().encode())
-        if unchanged := send(self.root, _put, name, tombstone, version):
+        if unchanged := send(self.root, put, name, tombstone, version):
             self.erase(name)
         return unchanged
 
     def erase(self, name: str) -> None:
-        send(self.root, _delete, name)
+        send(self.root, delete, name)
 
     def maintaining(self, folder: str) -> AbstractContextManager[None]:
         return nullcontext()
@@ -110,7 +103,7 @@ class RemoteTree:
 class RemoteFile(io.RawIOBase):
     """One version of an object, read in ranges."""
 
-    def __init__(self, url: str, name: str, version: _ObjectVersion) -> None:
+    def __init__(self, url: str, name: str, version: ObjectVersion) -> None:
         self._url, self._name, self._version = url, name, version
         self._position = 0
         self._held: dict[range, bytes] = {}
@@ -151,10 +144,6 @@ class RemoteFile(io.RawIOBase):
         return fetched
 
 
-def _version(meta: "ObjectMeta") -> _ObjectVersion:
-    return _ObjectVersion(meta["e_tag"] or "", meta["size"], meta["version"])
-
-
 def _list(client: "ObjectStore", root: str, under: str) -> tuple[Listing, dict[str, float]]:
     """With the epoch time when each object was written."""
     found, written = Listing([], {}, [], [""]), {}
@@ -165,7 +154,7 @@ def _list(client: "ObjectStore", root: str, under: str) -> tuple[Listing, dict[s
             if name.endswith(DOCUMENT_SUFFIX):
                 found.documents.append(name)
             elif DAY_FILE.search(f"{root}/{name}"):
-                found.day_files[name] = _version(meta)
+                found.day_files[name] = ObjectVersion.of(meta)
     return found, written
 
 
@@ -177,14 +166,6 @@ def _head(client: "ObjectStore", name: str) -> None:
     client.head(name)
 
 
-def _get(client: "ObjectStore", name: str, limit: float) -> tuple[bytes, _ObjectVersion]:
-    result = client.get(name)
-    version = _version(result.meta)
-    if version.size > limit:
-        return bytes(next(iter(result.stream(START_BYTES))))[:START_BYTES], version
-    return bytes(result.bytes()), version
-
-
 def _get_range(client: "ObjectStore", name: str, span: range, e_tag: str) -> bytes | None:
     from obstore.exceptions import PreconditionError
 
@@ -192,28 +173,3 @@ def _get_range(client: "ObjectStore", name: str, span: range, e_tag: str) -> byt
         return bytes(client.get(name, options={"range": (span.start, span.stop), "if_match": e_tag}).bytes())
     except (PreconditionError, FileNotFoundError):
         return None
-
-
-def _put(client: "ObjectStore", name: str, data: bytes, version: Version) -> bool:
-    from obstore.exceptions import AlreadyExistsError, PreconditionError
-    from obstore.store import GCSStore
-
-    try:
-        condition: PutMode = "create"
-        if isinstance(version, _ObjectVersion):
-            if version.generation is None and isinstance(client, GCSStore):
-                if (now := _version(client.head(name))).e_tag != version.e_tag:
-                    return False
-                version = now
-            condition = {"e_tag": version.e_tag}
-            if version.generation:
-                condition = {"e_tag": version.e_tag, "version": version.generation}
-        client.put(name, data, mode=condition)
-    except (AlreadyExistsError, PreconditionError, FileNotFoundError):
-        return False
-    return True
-
-
-def _delete(client: "ObjectStore", name: str) -> None:
-    with suppress(FileNotFoundError):
-        client.delete(name)

@@ -38,7 +38,7 @@ def test_a_question_fetches_few_objects_and_each_once(place, cli, monkeypatch):
     fetched, perform = Counter(), remote.perform
 
     def counting(url, request, *arguments):
-        fetched[arguments[0]] += request.__name__ == "_get"
+        fetched[arguments[0]] += request.__name__ == "get"
         return perform(url, request, *arguments)
 
     monkeypatch.setattr(remote, "perform", counting)
