@@ -1,5 +1,6 @@
 """Drops the facts of a paused run that no later fact can change, so that a resume stays cheap."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict
 from itertools import chain
@@ -10,11 +11,14 @@ from ocp_integrations.mapping.carried import captured
 from ocp_integrations.mapping.facts import Description
 from ocp_integrations.mapping.history import History
 from ocp_integrations.mapping.log import Log, facts_of
+from ocp_integrations.mapping.plan import Plan
 from ocp_integrations.mapping.records import Attempt, Call
 from ocp_integrations.mapping.totals import RunningTotals
 
 # How far back a resume may retry work that is not the latest of its node.
 _RECENT_WORK = 100
+# A last fan-out up to this size stays open to any gate, even one that only a later route shows.
+_SMALL_FAN_OUT = 1000
 
 
 def pruned(log: Log, prices: Prices) -> list[f.Fact]:
@@ -40,15 +44,27 @@ def _open_to_change(history: History) -> Iterable[Attempt]:
     yield from filter(_is_live, history.attempts)
     yield from history.latest.values()
     for call in filter(_is_live, history.calls.all):
+        yield from call.latest.values()
+        last_fan_outs = defaultdict(list)
         for attempt in call.attempts:
             latest = call.latest.get(attempt.name)
-            if latest and (attempt is latest or (attempt.wave is not None and attempt.wave == latest.wave)):
-                yield attempt
+            if latest and attempt.wave is not None and attempt.wave == latest.wave:
+                last_fan_outs[attempt.name].append(attempt)
+        for piece, copies in last_fan_outs.items():
+            if len(copies) <= _SMALL_FAN_OUT or _may_be_judged(piece, call.plan):
+                yield from copies
         for attempt in list(call.by_work.values())[-_RECENT_WORK:]:
             if attempt.was_paused or (attempt.stop and attempt.stop.ending != "finished"):
                 yield attempt
         for gate, work in call.awaiting.items():
             yield from (attempt for attempt in work if attempt.name not in gate.once)
+
+
+def _may_be_judged(piece: str, plan: Plan) -> bool:
+    """Whether a gate, or a router that may turn out to be one, comes right after this piece."""
+    near = {piece, *(target for source, target in plan.order if source == piece)}
+    has_router = any(each.routers for each in plan.workflow.pieces if each.name in near)
+    return has_router or any(piece in plan.feeding(gate.piece) for gate in plan.gates)
 
 
 def _showing_the_shape(history: History, facts: list[f.Fact]) -> Iterable[Attempt]:

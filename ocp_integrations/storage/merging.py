@@ -35,6 +35,7 @@ class NotThereYet(Exception):
 def save(snapshot: Snapshot, writes: Writes, *, patient: bool = False) -> Saved:
     """Store the snapshot in its run's document, or where that cannot be, as a continuation that names it."""
     saved = _save(snapshot, writes, patient)
+    writes.remove_unlisted_parts()
     write_hints(snapshot, saved, writes.store)
     if saved.is_paused:
         for alias in {snapshot.id, *snapshot.aliases} - {saved.id}:
@@ -54,7 +55,7 @@ def _save(snapshot: Snapshot, writes: Writes, patient: bool = False) -> Saved:
         if snapshot.resumed:
             home = _home_of(snapshot, store)
         else:
-            change = change_to(None, home, {snapshot.segment: snapshot.facts}, snapshot.prices, (), store)
+            change = change_to(None, home, {snapshot.segment: snapshot.facts}, snapshot.prices, ())
             if writes.create(names.document_name(home), change):
                 return Saved(home, home, {}, FACTS_KEY in change.after)
     went_on = snapshot.state >= State.SENT and _has_continuation(home, snapshot, store)
@@ -117,7 +118,7 @@ class _Merge:
     def _rewrite(self, before: bytes | None, log: logs.Log, late_signals: list[Json]) -> Change:
         snapshot = self._snapshot
         log = {**log, snapshot.segment: snapshot.facts}
-        change = change_to(before, self._run_id, log, snapshot.prices, late_signals, self._store)
+        change = change_to(before, self._run_id, log, snapshot.prices, late_signals)
         self._note_saved(log, change.after)
         return change
 

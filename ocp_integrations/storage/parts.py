@@ -4,8 +4,8 @@ The run's own document keeps its id, lists its parts, and is the only one that i
 attempts that can no longer change. Each is a valid document, so what refers to an attempt in another one is
 kept under `ext`, for `joined` and the reader to put back.
 
-Parts are stored first and named by their content. One that the run's document does not list belongs to a
-write that did not go through, and is ignored.
+Parts are stored first. One that the run's document does not list belongs to a write that did not go through.
+Its writer removes it, and if that writer was killed, the reader ignores it.
 """
 
 from collections.abc import Iterable, Iterator
@@ -32,11 +32,15 @@ _ORDERING = ("dep", "fan_in")
 _ATTEMPT_FIELDS = ("from_attempt", "to_attempt", "at_attempt", "attempt", "producer")
 
 
-def parts_of(whole: Json, own: Json, segments: dict[str, int]) -> list[Json]:
-    """All that `whole` has and `own` lacks, as parts. `segments` are those whose facts go with them."""
+def parts_of(whole: Json, own: Json, segments: dict[str, int], write: object) -> list[Json]:
+    """All that `whole` has and `own` lacks, as parts. `segments` are those whose facts go with them.
+
+    A part is named by its content and by the `write` that made it. So a retry finds its parts there, and the
+    loser of a race can remove its own while the winner's stay.
+    """
     kept = {attempt["id"] for attempt in own["attempts"]}
     attempts = [attempt for attempt in whole["attempts"] if attempt["id"] not in kept]
-    count = len(encode(whole)) // PART_BYTES + 1
+    count = max(0, len(encode(whole)) - len(encode(own))) // PART_BYTES + 1
     parts = [_empty_part(whole) for _ in range(count)]
     homes: dict[tuple[str, str], int] = {}
     for position, attempt in enumerate(attempts):
@@ -63,7 +67,7 @@ def parts_of(whole: Json, own: Json, segments: dict[str, int]) -> list[Json]:
     parts[-1]["run"]["ext"][PART]["segments"] = segments
     for part in parts:
         set_causes_aside(part)
-        part["run"]["id"] = names.part_id(whole["run"]["id"], sha256(encode(part)).hexdigest())
+        part["run"]["id"] = names.part_id(whole["run"]["id"], sha256(encode([part, write])).hexdigest())
     return parts
 
 

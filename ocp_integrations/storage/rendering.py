@@ -20,7 +20,6 @@ from ocp_integrations.mapping import log as logs
 from ocp_integrations.mapping.build import build_document, encode
 from ocp_integrations.mapping.pruning import carried_in, pruned
 from ocp_integrations.storage import names, parts
-from ocp_integrations.storage.location import Store
 from ocp_integrations.storage.parts import PARTS
 from ocp_integrations.storage.sinks import Change
 
@@ -47,28 +46,21 @@ def render(run_id: str, log: logs.Log, prices: Prices, late_signals: Sequence[Js
 
 
 def change_to(
-    before: bytes | None,
-    run_id: str,
-    log: logs.Log,
-    prices: Prices,
-    late_signals: Sequence[Json],
-    store: Store,
+    before: bytes | None, run_id: str, log: logs.Log, prices: Prices, late_signals: Sequence[Json]
 ) -> Change:
-    """The write that makes `log` the run's document. If the run is long, its new parts are stored here."""
+    """The write that makes `log` the run's document. A long run is split."""
     data = render(run_id, log, prices, late_signals)
     is_long = len(log) > MOST_SEGMENTS or sum(map(len, log.values())) > MOST_FACTS
     split = None
     if is_long and FACTS_KEY in data:
         split = _split_paused(run_id, log, prices, late_signals)
     elif len(data) > 2 * parts.PART_BYTES and FACTS_KEY not in data:
-        split = _split_ended(from_json(data))
+        split = _split_ended(from_json(data), log)
     if split is None:
         return Change(before, data)
     new_parts, own = split
-    stored = [encode(part) for part in new_parts]
-    for part, part_data in zip(new_parts, stored, strict=True):
-        store.create(names.document_name(part["run"]["id"]), part_data)
-    return Change(before, data, split=(*stored, own))
+    files = tuple((names.document_name(part["run"]["id"]), encode(part)) for part in new_parts)
+    return Change(before, data, own=own, parts=files)
 
 
 def with_signals(document: Json, signals: Sequence[Json]) -> bytes:
@@ -79,10 +71,10 @@ def with_signals(document: Json, signals: Sequence[Json]) -> bytes:
 
 
 @_guard.guarded
-def _split_ended(whole: Json) -> tuple[list[Json], bytes]:
+def _split_ended(whole: Json, log: logs.Log) -> tuple[list[Json], bytes]:
     parts.put_causes_back(whole)
     own = parts.without_attempts(whole)
-    new_parts = parts.parts_of(whole, own, {})
+    new_parts = parts.parts_of(whole, own, {}, logs.lengths(log))
     ext = own["run"]["ext"]
     ext[PARTS] = [*ext.get(PARTS, ()), *(part["run"]["id"] for part in new_parts)]
     return new_parts, encode(own)
@@ -104,7 +96,7 @@ def _split_paused(
     if not _is_part_of(own, whole):
         logger.debug("Run %s is not split yet, since its open attempts need the older ones", run_id)
         return None
-    new_parts = parts.parts_of(whole, own, logs.lengths(older))
+    new_parts = parts.parts_of(whole, own, logs.lengths(older), logs.lengths(log))
     ext = cast(f.Carried, facts[-1]).state["ext"]
     ext[PARTS] = [*ext.get(PARTS, ()), *(part["run"]["id"] for part in new_parts)]
     rest = {segment: each for segment, each in log.items() if segment not in older}

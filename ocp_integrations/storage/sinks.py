@@ -5,10 +5,11 @@ from functools import cache
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ocp_integrations import _forks
-from ocp_integrations._guard import guarded, raise_if_hosts
+from ocp_integrations._guard import guarded, ignoring, raise_if_hosts
 from ocp_integrations._trouble import warn_once
-from ocp_integrations.document.vocabulary import Json
+from ocp_integrations.document.vocabulary import DOCUMENT_SUFFIX, Json
 from ocp_integrations.storage.location import Store, is_url
+from ocp_integrations.storage.tree import TOMBSTONE
 
 if TYPE_CHECKING:
     from ocp_integrations.document.models import Document
@@ -19,18 +20,19 @@ Source = Literal["run", "signal", "recovery"]
 class Change(NamedTuple):
     """One write of a run's document.
 
-    When a long run is split, `after` still has all that `before` had, and `split` has the documents that
-    were stored in its place, the run's own last.
+    When a long run is split, `after` still has all that `before` had. What is stored in its place is `own`,
+    and beside it the `parts`, each a file's name and its bytes.
     """
 
     before: bytes | None
     after: bytes
     source: Source = "run"
-    split: tuple[bytes, ...] = ()
+    own: bytes | None = None
+    parts: tuple[tuple[str, bytes], ...] = ()
 
     @property
-    def documents(self) -> tuple[bytes, ...]:
-        return self.split or (self.after,)
+    def documents(self) -> list[bytes]:
+        return [*(data for _, data in self.parts), self.own or self.after]
 
 
 Sink = Callable[[Change, Json], object]
@@ -47,16 +49,20 @@ class Writes:
         self.store, self._source = store, source
         self.changes: list[Change] = []
         self._unsure: dict[str, Change] = {}
+        self._parts: dict[
+            str, str
+        ] = {}  # that no write is known to list, with the name of their run's document
 
     def create(self, name: str, change: Change) -> bool:
         """False when the name is taken."""
+        is_retry = name in self._unsure
         self._unsure.setdefault(name, change)
-        if self.store.create(name, change.documents[-1]):
+        if self.store.create(name, self._prepare(name, change)):
             del self._unsure[name]
-            self.changes.append(change)
+            self._went_through(change)
             return True
-        if self._unsure[name] is change and not is_url(self.store.locate(name)):
-            del self._unsure[name]  # only an object store's client retries by itself
+        if not (is_retry or is_url(self.store.locate(name))):  # an object store's client retries by itself
+            del self._unsure[name]
         return False
 
     def update(self, name: str, edit: Callable[[bytes | None], Change | None]) -> None:
@@ -65,16 +71,27 @@ class Writes:
         def edited(stored: bytes | None) -> bytes | None:
             unsure = self._unsure.pop(name, None)
             if unsure and unsure.documents[-1] == stored:
-                self.changes.append(unsure)
+                self._went_through(unsure)
             change = edit(stored)
             if change is None:
                 return None
             self._unsure[name] = change
-            return change.documents[-1]
+            return self._prepare(name, change)
 
         self.store.update(name, edited)
         if name in self._unsure:
-            self.changes.append(self._unsure.pop(name))
+            self._went_through(self._unsure.pop(name))
+
+    def remove_unlisted_parts(self) -> None:
+        """Those of writes that lost a race, which other tools would count beside the winner's attempts."""
+        for part, name in self._parts.copy().items():
+            with ignoring(PermissionError):  # it is only litter to our own reader
+                listing = self.store.read(name) or TOMBSTONE  # an archived run may list it
+                if not (
+                    listing.startswith(TOMBSTONE) or part.removesuffix(DOCUMENT_SUFFIX).encode() in listing
+                ):
+                    self.store.remove(part)
+            del self._parts[part]
 
     def publish(self, options: Json) -> None:
         while self.changes:
@@ -84,17 +101,31 @@ class Writes:
             for sink in tuple(_sinks.values()):
                 sink(change, options)
 
+    def _prepare(self, name: str, change: Change) -> bytes:
+        """Store the change's parts, so that a document never lists one that is missing. Returns its own."""
+        for part, data in change.parts:
+            self._parts[part] = name
+            self.store.create(part, data)
+        return change.own or change.after
+
+    def _went_through(self, change: Change) -> None:
+        self.changes.append(change)
+        for part, _ in change.parts:
+            self._parts.pop(part, None)
+
 
 def add_sink(sink: Sink) -> None:
     """Have `sink(change, options)` called once for each write that this process wins, on any thread."""
     _sinks.setdefault(sink, guarded(sink))
 
 
-@guarded
 def call_on_document(change: Change, options: Json) -> None:
-    callback = options.get("on_document")
-    if callback is None or change.source != "run":
-        return
+    if (callback := options.get("on_document")) is not None and change.source == "run":
+        _call_with_documents(callback, change)
+
+
+@guarded
+def _call_with_documents(callback: "Callable[[Document], object]", change: Change) -> None:
     for data in change.documents:
         document = _document_class().model_validate_json(data)
         try:

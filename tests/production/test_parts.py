@@ -9,6 +9,7 @@ from msgspec.json import encode
 from msgspec.structs import replace
 
 import ocp_integrations as ocp
+from ocp_integrations.mapping import pruning
 from ocp_integrations.reading import Corpus
 from ocp_integrations.reading.parse import parse
 from ocp_integrations.recording.limits import limit_reached
@@ -168,9 +169,7 @@ def test_a_writer_whose_facts_are_in_a_part_adds_to_them_and_repeats_none(runs, 
 
 
 @pytest.mark.parametrize("ending", [None, "paused"])
-def test_a_run_too_large_for_one_document(runs, monkeypatch, ending):
-    monkeypatch.setattr(parts, "PART_BYTES", 20_000)
-    monkeypatch.setattr(rendering, "MOST_FACTS", 500)
+def test_a_run_too_large_for_one_document(runs, small_limits, ending):
     announced = []
     call = ocp.RunRecorder(on_document=announced.append).start_call(WORKFLOW)
     for _ in range(300):
@@ -184,6 +183,76 @@ def test_a_run_too_large_for_one_document(runs, monkeypatch, ending):
     record(7, resumes=call.run.id)
     (run,) = Corpus(runs.folder)
     assert (run.spend.tokens, len(run.signals), sum(spends(runs.all()))) == (307, 1, 307)
+
+
+@pytest.fixture
+def small_limits(monkeypatch):
+    monkeypatch.setattr(parts, "PART_BYTES", 20_000)
+    monkeypatch.setattr(rendering, "MOST_FACTS", 500)
+    monkeypatch.setattr(pruning, "_SMALL_FAN_OUT", 10)
+
+
+def fan_out(call, name):
+    for number in range(300):
+        spend(call, 1, name, work=f"{name} {number}", wave=1).end()
+
+
+@pytest.mark.parametrize("ending", [None, "paused"])
+def test_a_huge_last_fan_out_is_split(runs, small_limits, ending):
+    first = ocp.RunRecorder().start_call(WORKFLOW)
+    fan_out(first, "a")
+    first.end(ending)
+    assert max(path.stat().st_size for path in runs.folder.glob("*.json")) < 25_000
+    lives = [first.run]
+    if ending:
+        with ocp.RunRecorder().start_call(WORKFLOW, resumes=first.run.id) as resumed:
+            spend(resumed, 1, "a", wave=1).end()
+            spend(resumed, 1, "b", wave=2).end()
+        lives.append(resumed.run)
+    assert_as_if_unsplit(lives, runs.folder)
+
+
+def test_a_huge_fan_out_that_awaits_a_gate_is_read_and_judged_whole(runs, small_limits, monkeypatch):
+    monkeypatch.setattr("ocp_integrations.reading.sources.MAX_BYTES", 20_000)
+    call = ocp.RunRecorder().start_call(REVIEWED)
+    fan_out(call, "write")
+    call.start_step("review", work="review").end("paused")
+    call.end("paused")
+    assert [run.spend.tokens for run in Corpus(runs.folder)] == [300]
+    assert_as_if_unsplit([call.run, reviewed_turn(call.run.id)], runs.folder)
+    assert [run.rework.tokens for run in Corpus(runs.folder)] == [300]
+
+
+class Overtaken(Folder):
+    """Like a bucket, it takes no lock. `rival` writes between this store's first read and its write."""
+
+    def update(self, name, edit):
+        if name.endswith(".json") and self.rival:
+            edit(self.read(name))
+            self.rival()
+            self.rival = None
+        super().update(name, edit)
+
+
+@pytest.mark.parametrize("rivals_ending", [None, "paused"])
+def test_a_write_that_loses_a_race_takes_back_its_parts(runs, early_parts, rivals_ending):
+    run_id = record(1000, "paused")
+    record(100, "paused", resumes=run_id), record(100, "paused", resumes=run_id)
+    loser, store = begin(20, resumes=run_id), Overtaken(str(runs.folder))
+    loser.run.discard()  # the test stores it itself
+    loser.end("paused")
+    store.rival = lambda: record(3, rivals_ending, resumes=run_id)
+    merging.save(loser.run.draft.snapshot(), Writes(store))
+
+    (run,) = Corpus(runs.folder)
+    assert (sum(spends(runs.all())), run.spend.tokens, run.spend.complete) == (1223, 1223, True)
+
+
+def test_a_huge_run_whose_id_is_taken_is_stored_once(runs, small_limits):
+    record(1000, run_id="same")
+    with ocp.RunRecorder().start_call(WORKFLOW, run_id="same") as call:
+        fan_out(call, "a")
+    assert sum(spends(runs.all())) == sum(run.spend.tokens for run in Corpus(runs.folder)) == 1300
 
 
 def test_a_part_that_is_missing_shows_and_one_that_is_not_listed_does_not_count(runs, early_parts):
