@@ -98,7 +98,7 @@ def _side(name: str, within: list[str] | None, stages: "Sequence[Stage]") -> "Si
 
 
 def _selection(name: str) -> "Selection | None":
-    """The runs that a window or a label stands for. None for what is meant as a path."""
+    """The runs that a window or a label stands for, or None if `name` is meant as a path."""
     from ocp_integrations.reading import Selection
     from ocp_integrations.reading.bills import MONTH, month_window
     from ocp_integrations.reading.records import time_of

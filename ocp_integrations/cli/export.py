@@ -69,7 +69,7 @@ def export(
     with opening.opened(paths, opening.stages_for(since, until, labels, reprice, prices)) as corpus:
         runs = iter(corpus)
         first = list(islice(runs, 1))
-        if corpus.files_read:  # else an earlier export would give way to an empty one
+        if corpus.files_read:  # otherwise an empty export would overwrite an earlier one
             rows = rows_of(table, chain(first, runs), TraceLinks(trace_url))
             with _replacing(output) if output else nullcontext(sys.stdout.buffer) as file:
                 (write_parquet if as_parquet else write_csv)(table, rows, file)
@@ -78,7 +78,7 @@ def export(
 
 
 def _export_documents(paths: list[str] | None, stages: "Sequence[Stage]", output: str) -> None:
-    """Replaces no file, since another run of the same name may be in it."""
+    """Write the documents into the folder `output`. No file is replaced, since it may hold another run."""
     from ocp_integrations.cost.charges import counted
 
     folder, written = Path(output).expanduser(), 0

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ocp_integrations.reading.corpus import Stage
     from ocp_integrations.reading.survey import Progress
 
-_MAX_WORKERS = 4  # each holds a Python of its own, and memory is bounded
+_MAX_WORKERS = 4  # each is a Python process, so this bounds memory
 _PROGRESS_FROM_FILES = 2000
 
 
@@ -41,7 +41,7 @@ def stages_for(
 
 @contextmanager
 def opened(paths: Sequence[str] | None, stages: "Sequence[Stage]" = ()) -> "Iterator[Corpus]":
-    """The runs to read in this block, with a progress bar on a terminal. Names the skipped files after it."""
+    """Open the runs for this block, with a progress bar on a terminal. Skipped files are named afterwards."""
     from ocp_integrations.reading import Corpus
     from ocp_integrations.reading.sources import default_location
     from ocp_integrations.storage.location import is_url
@@ -73,10 +73,7 @@ def no_runs_message(corpus: "Corpus") -> list[str]:
 
 
 def end_without_runs(corpus: "Corpus") -> NoReturn:
-    """Exit when there are no runs.
-
-    A filter that matches nothing is an answer; a place with no readable run is an error.
-    """
+    """Exit when there are no runs: with 0 if a filter matched nothing, or 2 if nothing could be read."""
     tell(*no_runs_message(corpus))
     raise typer.Exit(0 if corpus.files_read else 2)
 

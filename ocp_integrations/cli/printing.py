@@ -1,4 +1,4 @@
-"""What the commands print, and how they tell of trouble."""
+"""What the commands print, and how they report errors."""
 
 import sys
 from collections.abc import Iterable, Iterator

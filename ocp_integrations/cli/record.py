@@ -7,7 +7,7 @@ import typer
 
 from ocp_integrations.cli.printing import input_errors, tell
 
-_NOT_FOUND, _NOT_EXECUTABLE = 127, 126  # as a shell has them
+_NOT_FOUND, _NOT_EXECUTABLE = 127, 126  # the exit codes that a shell uses
 
 
 def record(

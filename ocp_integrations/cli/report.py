@@ -108,7 +108,7 @@ def _bounded(top: int | None, corpus: "Corpus", dimensions: tuple[str, ...]) -> 
 def _print(
     summed: "Report", corpus: "Corpus", lines: "Callable[[], Iterable[Text]]", more_json: "Json | None"
 ) -> None:
-    """As JSON with these further keys, or as text for None."""
+    """Print the report: as JSON with the extra keys of `more_json`, or as text if that is None."""
     has_runs = summed.runs or summed.outside_runs
     if more_json is not None:
         printing.print_json(summed.to_json() | more_json)

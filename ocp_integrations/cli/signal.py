@@ -85,7 +85,7 @@ def _typed_signals(pairs: list[str], events: list[str], tier: Any) -> "list[Json
 
 
 def _bare(text: str) -> str:
-    """Without spaces, and the quotes that Windows's shell or a CI file passes on."""
+    """Strip spaces, and the quotes that Windows's shell or a CI file passes on."""
     text = text.strip()
     return text[1:-1].strip() if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text
 
@@ -108,7 +108,10 @@ def _open(run: str, output: str | None) -> "StoredRun":
 
 
 def _names_read(rule: "Json | None", kind: str) -> list[str]:
-    """The names that acceptance goes by. Verdicts and scores share theirs, so that a mix-up is refused."""
+    """The names of this kind that the rule reads.
+
+    Verdicts and scores share a list, so a mix-up is refused.
+    """
     from ocp_integrations.reading.acceptance import OVERTURNING_EVENTS
 
     rule = rule or {}

@@ -47,13 +47,13 @@ class _Table(NamedTuple):
 
 
 class _Facts(NamedTuple):
-    """Lines of a title and its words."""
+    """Lines of the form `title: text`."""
 
     facts: Sequence[tuple[str, str]]
 
 
 class _List(NamedTuple):
-    """Its items may hold names."""
+    """A titled list, whose items may hold users' names and so are escaped."""
 
     title: str
     items: Sequence[str]
@@ -111,7 +111,7 @@ def _plain(words: str) -> str:
 
 
 def _code(text: str) -> str:
-    """A code span, in which a name cannot be markup, a link or a mention."""
+    """`text` as a Markdown code span, so that a name cannot become markup, a link or a mention."""
     text = printable(text)[:_LONGEST_IN_MARKDOWN]
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {text} {fence}" if "`" in text or not text else f"`{text}`"

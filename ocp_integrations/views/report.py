@@ -112,7 +112,7 @@ def _caching_cells(row: Row) -> dict[str, str]:
 
 
 def _run_cells(total: RunStats, row: Row) -> dict[str, str]:
-    """`total` decides on the columns: with no acceptance rule there are none for acceptance."""
+    """A row's cells in a report on runs. `total` picks the columns: with no rule, none is for acceptance."""
     stats = row.stats or RunStats()
     cells = {
         "runs": f"{stats.runs:,}",
@@ -153,7 +153,10 @@ def per_accepted_run(stats: RunStats) -> str:
 
 
 def rework_share(row: Row) -> str:
-    """Rework's share as text. Of an incomplete total it is marked `?`, since it is no bound either way."""
+    """Rework's share as text.
+
+    With an incomplete total it is marked `?`, as it could be too high or too low.
+    """
     if row.rework_share is None:
         return NOTHING if row.rework.complete else UNKNOWN
     return percent(row.rework_share) + ("" if row.spend.complete else "?")

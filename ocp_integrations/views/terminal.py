@@ -38,7 +38,7 @@ def summary_text(document: Mapping[str, Any]) -> str:
 
 
 def run_lines(run: RunRecord, links: TraceLinks | None = None) -> list[Text]:
-    """`links` makes the run's trace ids into URLs."""
+    """The lines that `ocp show` prints. `links` turns the run's trace ids into URLs."""
     header = ("attempt", "cause", "outcome", "model", "tokens", "usd")
     rows = [_attempt_row(attempt) for attempt in run.attempts]
     traces = (links or TraceLinks("")).of(run)

@@ -38,14 +38,14 @@ def fixed(value: float, places: int, *, times: int = 1) -> str:
 
 
 def dollars(usd: float) -> str:
-    """To the cent from 10 up, else to four places, or as many as two significant digits need."""
+    """Format dollars: to the cent from $10 up, else to four places, or more for two significant digits."""
     size = abs(round(usd, USD_DIGITS))
     places = 2 if size >= 10 or size == 0 else max(4, 1 - Decimal(repr(size)).adjusted())
     return f"{'-' if usd < 0 and size else ''}${fixed(size, places)}"
 
 
 def bounded_dollars(usd: float | None, spend: Spend) -> str:
-    """A figure made from `spend`, marked as a lower bound or as apportioned where it is one."""
+    """Format a figure made from `spend`, with `>=` if it is a lower bound and `~` if some was apportioned."""
     if usd is None:
         return NOTHING if spend.complete else UNKNOWN
     return f"{'' if spend.complete else '>='}{'~' if spend.attempts_allocated else ''}{dollars(usd)}"
@@ -66,7 +66,7 @@ def percent(share: float | None) -> str:
     if share is None:
         return NOTHING
     whole = fixed(share, 0, times=100)
-    # Two places where a whole number would claim none or all.
+    # Show two decimals where rounding would wrongly give 0% or 100%.
     return f"{fixed(share, 2, times=100) if whole in ('0', '100') and share not in (0, 1) else whole}%"
 
 

@@ -1,4 +1,4 @@
-"""All that the page needs: a list of runs with their details and, if that is not all of them, sums."""
+"""The page's data: a list of runs with their details, and sums if there are too many runs to list."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ from ocp_integrations.views.html.groups import (
 from ocp_integrations.views.html.packing import Batches, packed
 from ocp_integrations.views.html.pools import Pools
 
-# Up to this many runs are all listed. Of more, only the latest and the costliest are.
+# Up to this many runs, all are listed. With more, only the latest and the costliest are.
 MOST_LISTED = 10_000
 LATEST = 1000
 COSTLIEST = 100
@@ -59,7 +59,8 @@ class _Contents:
         distinct = {(run.producer, run.id): run for run in picked}
         listed = [self._listed(run, counting=False) for run in distinct.values()]
         cubes = plan_cubes(by_day, by_label, parts_of_a_group(listed))
-        # Asked last: a corpus names the skipped files of its latest reading, and this one reads them all.
+        # This comes last: a corpus names only the files skipped by its latest read, and this read covers them
+        # all.
         answers, left_out = sums_for(cubes, corpus)
         everything = list(groups_of(answers[0], self._pools, counting=True))
         others = (list(groups_of(sums, self._pools, counting=False)) for sums in answers[1:])

@@ -1,4 +1,4 @@
-"""A run's steps and what connects them, with the ways back that OCP tells through causes."""
+"""A run's steps and the links between them, including the repairs and retries that attempts' causes show."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -57,7 +57,10 @@ def _hubs(links: Counter[Link]) -> list[str]:
 
 
 def _links(run: RunRecord, nodes: set[str]) -> Counter[Link]:
-    """Each link, and how often the document has it. Ways back come first, so that they are always drawn."""
+    """Each link, and how often the document has it.
+
+    Repairs and retries come first, so they are always drawn.
+    """
     links = Counter(_ways_back(run))
     for gate, piece in _declared_repairs(run):
         if Link(gate, piece, "repair") not in links:

@@ -23,7 +23,7 @@ RUN_KEYS = ("workflow", "setup", *STATS_KEYS)
 MOST_GROUPS = 20_000
 MOST_GROUPS_IN_ALL = 50_000
 MOST_LABEL_VALUES = 1000
-_USUAL_PARTS = 8  # a group with more counts as several
+_USUAL_PARTS = 8  # a group with more (step, model) parts than this counts as several
 _MOST_CUBES = 8
 _MOST_HOURLY_DAYS = 3
 
@@ -60,7 +60,7 @@ def label_values(by_label: Sums) -> dict[str, list[str]]:
 
 
 def plan_cubes(by_day: Sums, by_label: Sums, parts: float = 0) -> list[Cube]:
-    """From the answers to `CENSUS`. The first cube has no label, and the page opens on it.
+    """Choose the cubes, from the answers to `CENSUS`. The first has no label, and the page opens on it.
 
     Labels with few values share a cube, so that they can be combined. Any other has its own, over the
     shortest period that fits, or none. `parts` is how many steps and models a group may be expected to have.
@@ -110,7 +110,7 @@ def _sizes_by_period(by_day: Sums) -> dict[str, int]:
 
 
 def sums_for(cubes: list[Cube], corpus: Corpus) -> tuple[list[Sums], LeftOut]:
-    """A question is a pass over the archive, so the first cube is added up from the second if possible."""
+    """The sums for each cube. The first is added up from the second if possible, which saves a pass."""
     first, *rest = cubes
     if not rest or rest[0].period != first.period:
         return ask(corpus, [cube.question for cube in cubes])
@@ -126,7 +126,7 @@ def sums_for(cubes: list[Cube], corpus: Corpus) -> tuple[list[Sums], LeftOut]:
 
 
 def groups_of(sums: Sums, pools: Pools, *, counting: bool) -> Iterator[Json]:
-    """For an answer to `question_by`. With `counting`, its runs count towards the order of `pools`."""
+    """The groups in an answer to `question_by`. With `counting`, their runs count towards ranking `pools`."""
     names = sums.question.run_keys
     for key, runs in sums.runs.items():
         columns = dict(zip(names, key, strict=True))
@@ -167,7 +167,7 @@ def _group(columns: Columns, runs: RunSums, spends: dict[Key, Spend]) -> Json:
 
 
 def _part(key: Key, spend: Spend, lacks_record: bool) -> list[object]:
-    """Step, model, whether it is rework, attempts, and its price in a step's sum and in a model's."""
+    """A group's part: step, model, whether it is rework, attempts, and its price by step and by model."""
     if lacks_record:
         spend += Spend(runs_without_record=1)
     return [*key, spend.attempts, price(spend), price(spend.for_one_model())]

@@ -38,7 +38,10 @@ def can_lay_out() -> bool:
 
 @lru_cache(maxsize=1024)
 def layout_of(node_count: int, wires: tuple[Wire, ...]) -> Json:
-    """In pixels from the top left: each box's corner, and each wire's points and label. Do not change it."""
+    """Each box's corner and each wire's points and label, in pixels from the top left.
+
+    The result is cached: do not change it.
+    """
     import graphlay
 
     graph = _graph(node_count, wires)

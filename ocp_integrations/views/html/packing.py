@@ -22,7 +22,7 @@ class Batches:
         self._open_bytes = 0
 
     def add(self, value: object) -> tuple[int, int]:
-        """Returns the value's batch, and its position in that."""
+        """Add a value, and return its batch's number and its index in that batch."""
         if self._open_bytes > _BATCH_BYTES:
             self._full.append(packed(self._open))
             self._open, self._open_bytes = [], 0

@@ -25,7 +25,7 @@ def page_html(data: Json) -> str:
         f"default-src 'none'; script-src {_hash_source(scripts)}; style-src {_hash_source(styles)}; "
         "img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     )
-    # With no "<" in it, no name can end the element that holds the data.
+    # With "<" escaped, no name in the data can close the element that holds it.
     inert = json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
     return Template(_asset("page.html")).substitute(
         policy=policy, version=__version__, styles=styles, scripts=scripts, data=inert

@@ -40,7 +40,7 @@ class Pools:
         self._counted: dict[str | None, _Tally] = defaultdict(_Tally)
 
     def note(self, columns: Columns, configurations: Mapping[str, bytes], group: Json | None) -> int:
-        """Returns the number of the setup in `columns`. `group` is given once for any run."""
+        """Register the setup in `columns`, and return its number. Give `group` only once for any run."""
         setup = columns["setup"]
         if setup and setup not in self._numbers:
             self._configurations[setup] = configuration_from(configurations[setup_from(setup).id])
@@ -53,7 +53,10 @@ class Pools:
         return self._numbers.setdefault(setup, len(self._numbers))
 
     def data(self) -> Json:
-        """The pools, and each setup's. Those with decided runs come first, then by runs, then by cost."""
+        """The pools, and each setup's pool.
+
+        Those with decided runs come first, then by runs, then by cost.
+        """
         pool_ids = pool_names(map(setup_from, self._configurations))
         id_of = {setup: pool_ids[setup_from(setup)] if setup else None for setup in self._numbers}
         tallies: dict[str | None, list[_Tally]] = defaultdict(list)
@@ -80,7 +83,7 @@ class Pools:
         return {"pools": pools, "poolOfSetup": [position[pool_id] for pool_id in id_of.values()]}
 
     def _settings(self, id_of: Mapping[str | None, str | None]) -> dict[str | None, list[str]]:
-        """By pool, what sets it apart; where nothing does, its models."""
+        """For each pool, the settings that set it apart, or its models if none does."""
         known = {setup: each for setup, each in self._configurations.items() if each}
         telling = telling_settings(list(known.values()))
         own = departures(map(setup_from, known))

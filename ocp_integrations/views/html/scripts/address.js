@@ -7,7 +7,7 @@ let params = new URLSearchParams(location.hash.slice(1));
 const linkChanges = new WeakMap();
 let onChange;
 
-// Null removes a parameter.
+// The address's hash with these changes. Null removes a parameter.
 function hashWith(changes) {
   const changed = new URLSearchParams(params);
   for (const [name, value] of Object.entries(changes)) {
@@ -21,13 +21,13 @@ export const address = {
   get: (name) => params.get(name),
   entries: () => [...params],
 
-  // A step that the browser's Back button undoes.
+  // Changes the state as a step that the browser's Back button undoes.
   go(changes) {
     history.pushState(null, "", hashWith(changes));
     address.read();
   },
 
-  // For a change that the caller shows by itself.
+  // Changes the state without a redraw, for a change that the caller shows by itself.
   note(changes) {
     const hash = hashWith(changes);
     params = new URLSearchParams(hash.slice(1));

@@ -38,7 +38,7 @@ function againstNext(best, next, measure) {
   return [" Next is ", ...rival, isSure ? "." : ": too close to call on this many runs."];
 }
 
-// For rows by configuration: the sentence, and the row that it names if any. Null with no rivals.
+// A sentence on which configuration is cheapest, and its row if it names one. Null with nothing to compare.
 export function cheapestOf(rows) {
   const configured = rows.filter((row) => row.pool.id);
   if (configured.length < 2) return null;

@@ -34,7 +34,7 @@ export async function detailsOf({ details: [batch, position] }) {
   return (await unpacked(page.details[batch]))[position];
 }
 
-// The runs with this id, or else those whose id begins so. A continuation's id will do.
+// The runs with this id, or else those whose id begins so. A continuation's id also matches.
 export function runsNamed(start, namesake) {
   const having = (test) => listed.filter((run) => [run.id, ...run.laterIds].some(test));
   const exact = having((id) => id === start);

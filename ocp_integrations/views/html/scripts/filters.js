@@ -8,7 +8,7 @@ import { boundOf, PERIODS } from "./periods.js";
 export const LABEL = "label:";
 const usedAt = (position) => (name) => (group) => group.parts.some((part) => part[position] === name);
 
-// For each filter, what makes a test of a group from its value.
+// For each filter, a function from its value to a predicate on groups.
 const TESTS = new Map([
   ["workflow", (name) => (group) => group.workflow === name],
   ["configuration", (id) => (group) => group.runs > 0 && (group.pool.id ?? "") === id],
@@ -20,7 +20,7 @@ const TESTS = new Map([
   ["model", usedAt(1)],
   ["search", searchTest],
 ]);
-// A group of several runs does not say which of them these would keep.
+// These filters need listed runs: a group of several does not say which of its runs would match.
 const ONLY_FOR_RUNS = ["step", "model", "search"];
 
 export const labelValues = allLabelValues();
@@ -70,7 +70,7 @@ function searchedTexts(run) {
   return texts.filter(Boolean).map((text) => text.toLowerCase());
 }
 
-// Each as [name, value].
+// The filters that are set, each as [name, value].
 export function activeFilters() {
   return address.entries().filter(([name]) => TESTS.has(name) || name.startsWith(LABEL));
 }

@@ -148,7 +148,7 @@ function graphDrawing({ graph, steps, attempts }, selection) {
   return svg("svg", { ...attributes, viewBox: `0 0 ${layout.size.join(" ")}` }, edges, nodes);
 }
 
-// A drawing is shown whole. One that would be a smudge opens at its first step instead, large enough to read.
+// A drawing is shown whole. One that would be too small to read opens zoomed in on its first step.
 function graphCanvas(drawing, { size: [width, height], nodes: [first] }) {
   const canvas = html(
     "div",

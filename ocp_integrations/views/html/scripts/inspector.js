@@ -52,7 +52,7 @@ function attemptFacts(attempt, close) {
   ];
 }
 
-// It sticks to the bottom of the window, so that it is in view wherever the attempt was chosen.
+// The panel sticks to the bottom of the window, so that it is in view wherever the attempt was chosen.
 export function inspector(selection) {
   const panel = html("aside", { class: "inspector card", "aria-live": "polite", "aria-label": "Attempt" });
   const close = () => selection.choose(null);

@@ -45,7 +45,7 @@ export function timeSpan(groups) {
   return times.length ? [times.reduce((a, b) => Math.min(a, b)), times.reduce((a, b) => Math.max(a, b))] : [];
 }
 
-// The end is excluded.
+// A span of time in words. `end` is excluded.
 export function spanText(start, end) {
   if (isMidnight(start) && isMidnight(end)) {
     return end - start === 86400 ? dayName(start) : `${dayName(start)} – ${dayName(end - 1)}`;
@@ -53,13 +53,13 @@ export function spanText(start, end) {
   return `${dayAndTime(start)} – ${isoDate(start) === isoDate(end) ? clockTime(end) : dayAndTime(end)}`;
 }
 
-// As `since` and `until` are written in the address. As on the command line, a date includes that day.
+// A span as the address's `since` and `until`. As on the command line, a date includes that day.
 export function spanFilter(start, end) {
   if (isMidnight(start) && isMidnight(end)) return { since: isoDate(start), until: isoDate(end - 1) };
   return { since: iso(start).slice(0, 16), until: iso(end).slice(0, 16) };
 }
 
-// NaN for anything but a date, or a date and a time.
+// Parses `since` or `until`. NaN for anything but a date, or a date and a time.
 export function boundOf(text, isEnd) {
   if (!/^\d{4}-\d\d-\d\d(T\d\d:\d\d)?$/.test(text)) return Number.NaN;
   return text.includes("T") ? Date.parse(`${text}Z`) / 1000 : Date.parse(text) / 1000 + (isEnd ? 86400 : 0);

@@ -116,7 +116,7 @@ function scatterDrawing(rows, width, choose) {
   return { points, element: svg("svg", attributes, gridOf(axis, scale), captions, [...points.values()]) };
 }
 
-// It is drawn for the width that it has, so that its text keeps its size.
+// The chart is redrawn for its current width, so that its text keeps its size.
 export function scatter(rows, choose) {
   const element = html("div", { style: { height: `${PLOT.height}px` } });
   let drawing = null;

@@ -36,7 +36,7 @@ function splitPicker(choices, chosen) {
   return html("label", { class: "controls" }, "Split by", select);
 }
 
-// A name that, when chosen, becomes the value of a filter.
+// A cell with a name that, when clicked, becomes the value of a filter.
 function filterCell(filter, name, ...before) {
   if (name == null) return html("span", { class: "named" }, before, NO_VALUE);
   const words = filter === "outcome" ? labelOf(name) : name || "(empty)";

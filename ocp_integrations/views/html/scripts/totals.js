@@ -104,7 +104,7 @@ export function marginOf(groups, unit) {
 
 export const secondsOf = (run) => (run.timed ? run.seconds : null);
 
-// Only for listed runs: quantiles cannot be made from sums.
+// A quantile of the runs' durations. It needs listed runs, since sums cannot give one.
 export function durationQuantile(runs, share) {
   const ordered = runs
     .filter((run) => run.timed)

@@ -20,7 +20,7 @@ function halvesOf(bars) {
 
 export const signedDollars = (usd) => `${rounded(usd) > 0 ? "+" : ""}${dollars(usd)}`;
 
-// Two equal sums of many parts differ by a trace, which is no change.
+// Two equal sums of many parts can differ by float error, which is no change.
 const difference = (a, b) => (Math.abs(a - b) > 1e-10 * a ? a - b : 0);
 
 function changeWords(name, before, after) {
