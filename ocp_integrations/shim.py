@@ -18,7 +18,8 @@ from ocp_integrations._trouble import logger, warn_once
 from ocp_integrations.cost.cache_lifetimes import with_lifetimes
 from ocp_integrations.cost.errors import reply_of_error
 from ocp_integrations.cost.fields import field, word
-from ocp_integrations.cost.hosts import provider_at
+from ocp_integrations.cost.gaps import Gap
+from ocp_integrations.cost.hosts import provider_at, region_at
 from ocp_integrations.cost.repeats import combined
 from ocp_integrations.cost.tokens import (
     CUT_SHORT,
@@ -33,7 +34,7 @@ from ocp_integrations.cost.tokens import (
 from ocp_integrations.cost.wire.anthropic import messages_reply
 from ocp_integrations.cost.wire.bedrock import bedrock_tier, bedrock_tokens
 from ocp_integrations.cost.wire.cohere import billed_reply
-from ocp_integrations.cost.wire.endpoints import Endpoint, endpoint_of
+from ocp_integrations.cost.wire.endpoints import Endpoint, endpoint_of, has_field
 from ocp_integrations.cost.wire.exchange import Exchange, exchange_for
 from ocp_integrations.cost.wire.gemini import grounding_fees
 from ocp_integrations.cost.wire.media import realtime_reply
@@ -91,6 +92,7 @@ __all__ = [
     "Ending",
     "Endpoint",
     "Exchange",
+    "Gap",
     "Guardrail",
     "Halt",
     "Json",
@@ -142,6 +144,7 @@ __all__ = [
     "gateways_usd",
     "grounding_fees",
     "guarded",
+    "has_field",
     "has_limit",
     "ignoring",
     "innermost",
@@ -161,6 +164,7 @@ __all__ = [
     "provider_at",
     "raise_if_hosts",
     "realtime_reply",
+    "region_at",
     "reply_of_error",
     "reported_usd",
     "responses_reply",

@@ -26,7 +26,13 @@ UNIT_PRICES = {
     "input_characters": ("input_mchars", 1_000_000),
     "input_text_messages": ("input_text_messages_kcount", 1000),
     "input_document_pages": ("input_document_kpages", 1000),
+    "input_annotated_document_pages": ("input_annotated_document_kpages", 1000),
     "audio_seconds": ("audio_hours", 3600),
+}
+# genai-prices wants each of these with the count that it is a share of, or that is a share of it.
+_GIVEN_WITH = {
+    "audio_seconds": "input_audio_seconds",
+    "input_annotated_document_pages": "input_document_pages",
 }
 _LONGEST_INPUT = 10_000_000
 _MANY = 1_000_000
@@ -133,8 +139,7 @@ def _probes(calculate: Calculate, size: int) -> Iterator[tuple[str, float]]:
     if idle := calculate().total_price:
         yield "requests_kcount", float(idle) * 1000
     for name, (key, per) in UNIT_PRICES.items():
-        shares = {"input_audio_seconds": per} if name == "audio_seconds" else {}
-        if price := total(**{name: per}, **shares):
+        if price := total(**{name: per, _GIVEN_WITH.get(name, name): per}):
             yield key, price
     if not (inward() or outward()):
         return

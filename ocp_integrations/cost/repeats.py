@@ -54,6 +54,13 @@ def same_response(one: Reply, other: Reply) -> bool:
     return one.response_id is not None and one.response_id == other.response_id and not contradict(one, other)
 
 
+def are_two_responses(one: Reply, other: Reply) -> bool:
+    """Whether both have ids of one make, and those differ. LiteLLM gives a response an id of its own."""
+    ours, theirs = one.response_id or "", other.response_id or ""
+    are_alike = ours[:4] == theirs[:4] and abs(len(ours) - len(theirs)) < 3
+    return ours != theirs and are_alike and "litellm" not in (one.provider, other.provider)
+
+
 def adds_up(whole: Reply, parts: list[Reply]) -> bool:
     counts = [totals(part.tokens) for part in parts if part.tokens]
     return whole.tokens is not None and totals(whole.tokens) == tuple(map(sum, zip(*counts, strict=True)))
@@ -91,6 +98,8 @@ def completed(wire: Reply, report: Reply, *, is_meant: bool) -> Reply:
     """
     if report == wire:
         return wire
+    if report.gap == "possible_repeat":
+        return replace(wire, partial=True, gap=report.gap)
     if not wire.is_metered and report.is_metered and (is_meant or wire.partial):
         return _named(report, wire)
     if (

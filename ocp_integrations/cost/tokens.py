@@ -4,6 +4,8 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
+from ocp_integrations.cost.gaps import Gap
+
 _MOST_TOKENS = 2**53  # past this, a JSON reader loses digits
 STANDARD_TIERS = frozenset({None, "default", "standard", "auto", "on_demand", "unspecified"})
 # What `Reply.units` can count, under genai-prices' names where it has one.
@@ -19,7 +21,7 @@ UNITS = (
     "input_characters",
     "input_text_messages",
     "input_document_pages",
-    "annotated_pages",
+    "input_annotated_document_pages",
     "citation_tokens",
     "guardrail_checks",
     "refusals",
@@ -76,6 +78,7 @@ class Reply(Struct, frozen=True, array_like=True, gc=False):
         parts: Shares of the request that are billed apart, such as an advisor's turn.
         region: The one region that it was kept to, which some models charge more for.
         partial: Whether the reply was cut short, so that its counts are a lower bound.
+        gap: Why its usage is missing or in doubt, where that is known, such as `"batch"`.
 
     Examples:
         >>> step.start_request("gpt-5-mini").end(Reply(Tokens(input=1200, output=300)))
@@ -92,6 +95,7 @@ class Reply(Struct, frozen=True, array_like=True, gc=False):
     parts: "tuple[Reply, ...]" = ()
     region: str | None = None
     partial: bool = False
+    gap: Gap | None = None
 
     @property
     def is_metered(self) -> bool:

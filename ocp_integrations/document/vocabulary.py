@@ -30,6 +30,7 @@ OUTSIDE_RUNS = EXT + "outside_runs"  # true for the run that holds a minute's re
 
 # attempt.ext
 UNMETERED_REQUESTS = EXT + "unmetered_requests"
+UNMETERED_REASONS = EXT + "unmetered_reasons"
 OWN_ROUND = EXT + "own_round"
 TOOLS = EXT + "tools"
 VERTEX_BORROWED = EXT + "vertex_borrowed"

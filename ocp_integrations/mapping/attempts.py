@@ -7,6 +7,7 @@ from ocp_integrations.document.vocabulary import (
     OWN_ROUND,
     TIERS,
     TOOLS,
+    UNMETERED_REASONS,
     UNMETERED_REQUESTS,
     VERTEX_BORROWED,
     Json,
@@ -126,6 +127,8 @@ def _add_spend(record: Json, attempt: Attempt, configuration: Configuration, pri
         record["cost"] = cost
     if total.unmetered:
         attempt.note(UNMETERED_REQUESTS, total.unmetered)
+        if gaps := {each.reply.gap for each, _ in requests if each.reply.gap}:
+            attempt.note(UNMETERED_REASONS, sorted(gaps))
         if attempt.stop and attempt.stop.ending == "finished":
             warn_of_missing_usage(requests)
     declared = configuration.models.get(attempt.node, ())

@@ -6,7 +6,7 @@ ends, so running totals and the document come to the same result.
 """
 
 from bisect import bisect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from operator import attrgetter
 
@@ -99,6 +99,7 @@ class Requests:
         self._clock = 0
         self._only_hooks = True  # which never repeat each other
         self._wires: list[Request] = []  # as they started
+        self._batches: list[Request] = []  # that were submitted
         self._wire_models: set[str | None] = set()
         # Reports that count by themselves so far, as they ended.
         self._hooks: dict[Request, None] = {}
@@ -146,7 +147,7 @@ class Requests:
         elif not self._only_hooks:
             self._match(request)
         self._keep(request)
-        if fact.reply.response_id is not None and not request.duplicate:
+        if fact.reply.response_id is not None and (request.sent.by_hand or not request.duplicate):
             self._by_id[fact.reply.response_id] = request
 
     def mark_duplicates(self) -> None:
@@ -182,6 +183,8 @@ class Requests:
         if sent.on_wire:
             self._wire_models.update((sent.model, report.reply.model, (report.own_sent or sent).model))
             self._seen.add(report)
+            if report.reply.gap == "batch":
+                self._batches.append(report)
         elif sent.by_hand:
             self._by_hand[report] = None
             self._given.add(report)
@@ -303,6 +306,10 @@ class Requests:
 
     def _given_again(self, given: Request) -> list[Request]:
         """The requests that a `usage()` call repeats."""
+        if given.reply.service_tier == "batch" and self._batches:
+            # Results do not name their batch, so they settle one only if no other is waiting.
+            self._batches = [each for each in self._batches if not each.was_given]
+            return self._with_same_id(given) or (self._batches[:] if len(self._batches) == 1 else [])
         equal = chain(
             self._with_same_id(given),
             (each for each in self._seen.like(given) if same.near(each, given) and not each.was_hooked),
@@ -318,8 +325,13 @@ class Requests:
         return (
             same.summed_by(given, self._ungiven_wires(given))
             or list(islice(restated, 1))
-            or same.estimated_by(given, islice(reversed(self._wires), same.MOST_COMPARED))
+            or self._estimated_by(given, islice(reversed(self._wires), same.MOST_COMPARED))
         )
+
+    def _estimated_by(self, given: Request, wires: Iterable[Request]) -> list[Request]:
+        if estimated := same.estimated_by(given, wires):
+            given.reply = replace(given.reply, gap="possible_repeat")
+        return estimated
 
     def _take_in_given(self, wire: Request) -> None:
         """Match an earlier `usage()` call to this HTTP request.
@@ -330,7 +342,7 @@ class Requests:
             return
         during = (each for each in same.ended_during(wire, self._by_hand) if same.restates(each, wire))
         latest = list(islice(reversed(self._by_hand), same.MOST_COMPARED))
-        estimates = (each for each in latest if same.estimated_by(each, [wire]))
+        estimates = (each for each in latest if self._estimated_by(each, [wire]))
         for given in chain(self._with_same_id(wire), self._given.like(wire), during, estimates):
             if given.sent.by_hand and not given.duplicate:
                 self._merge(given, into=[wire])

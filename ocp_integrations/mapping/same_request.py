@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ocp_integrations.cost.repeats import (
     adds_up,
+    are_two_responses,
     contradict,
     inputs,
     is_estimate,
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 # Ids and counts are looked up. Weaker evidence is sought among this many of the nearest reports.
 MOST_COMPARED = 50
+_BILLED_LATER = ("batch", "cache_storage", "job")
 
 Pair = tuple["Request", "Request"]  # an outer report and an inner one
 
@@ -46,8 +48,16 @@ class ByCounts:
             for each in list(islice(reversed(reports), MOST_COMPARED)):
                 if each.duplicate or each.was_given:
                     del reports[each]
-                elif may_name_one_model(each, report) and same_counts(each.reply, report.reply):
+                elif may_name_one_model(each, report) and _could_be_one(each, report):
                     yield each
+
+
+def _could_be_one(one: "Request", other: "Request") -> bool:
+    """By their counts. Frameworks make up ids, so only that of a response given by hand tells two apart."""
+    is_given = one.sent.by_hand or other.sent.by_hand
+    return same_counts(one.reply, other.reply) and not (
+        is_given and are_two_responses(one.reply, other.reply)
+    )
 
 
 def ended_during(report: "Request", others: dict["Request", None]) -> list["Request"]:
@@ -116,8 +126,10 @@ def restates(given: "Request", wire: "Request") -> bool:
         return False
     if not ours.is_metered:
         return may_name_one_model(given, wire) and ours.kind == theirs.kind
-    if theirs.kind != "billed" or not name_one_model(given, wire):
+    if theirs.kind != "billed" or not name_one_model(given, wire) or are_two_responses(ours, theirs):
         return False
+    if theirs.gap in _BILLED_LATER:
+        return ours.usd is not None
     if ours.tokens is None:
         return not theirs.is_metered or set(ours.units) <= set(theirs.units)
     return theirs.tokens is None or (theirs.partial and not contradict(ours, theirs))
@@ -125,7 +137,7 @@ def restates(given: "Request", wire: "Request") -> bool:
 
 def summed_by(given: "Request", latest_first: Iterator["Request"]) -> list["Request"]:
     """The latest HTTP requests, if a report by hand is their sum, as after a loop over batches."""
-    if given.reply.tokens is None:
+    if given.reply.tokens is None or given.reply.response_id:
         return []
     parts = []
     input, output = totals(given.reply.tokens)
@@ -143,6 +155,7 @@ def estimated_by(given: "Request", latest_first: Iterable["Request"]) -> list["R
     """The HTTP requests, one or the latest few, whose counts a report by hand estimates.
 
     Frameworks hide the usage of embeddings, so users guess it, for a text or for a batch: any count will do.
+    The report could also be of another request, which the meter missed, so the caller marks the match.
     """
     ours = given.reply
     if not ours.tokens or ours.response_id or ours.usd is not None or ours.service_tier not in STANDARD_TIERS:

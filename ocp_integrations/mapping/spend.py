@@ -6,6 +6,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from ocp_integrations._trouble import warn_once
+from ocp_integrations.cost.gaps import EXPLANATIONS
 from ocp_integrations.cost.lines import LINES, known_usd
 from ocp_integrations.cost.prices import Prices, Quote
 from ocp_integrations.cost.tokens import STANDARD_TIERS, Reply, Tokens
@@ -170,7 +171,9 @@ def warn_of_missing_usage(requests: list[Quoted]) -> None:
     """Only here is it known that neither a hook nor the HTTP reply had a request's counts."""
     for request, _ in requests:
         reply = request.reply
-        if (
+        if reply.gap:
+            warn_once(("gap", reply.gap), "A run's total is incomplete: %s", EXPLANATIONS[reply.gap])
+        elif (
             request.sent.model
             and request.ended
             and reply.kind == "billed"

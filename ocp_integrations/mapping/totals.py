@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from ocp_integrations.cost.charges import Charge, Spend
+from ocp_integrations.cost.gaps import Gap
 from ocp_integrations.cost.prices import Prices
 from ocp_integrations.cost.rates import STREAMS
 from ocp_integrations.cost.tokens import UNMETERED
@@ -64,7 +65,7 @@ class Totals:
 class UnknownSpend(NamedTuple):
     """A request that was answered in full, and whose dollars are not known."""
 
-    lacks: Literal["price", "usage"]
+    lacks: Literal["price", "usage"] | Gap
     model: str | None
 
 
@@ -216,7 +217,7 @@ class RunningTotals:
         ((_, quote),) = priced = quoted([request], self.prices)
         cost, named = sum_of(priced), reply.model or sent.model
         if request.ended is not None and (cost.unpriced or (cost.unmetered and not reply.partial)):
-            self._unknown[request] = UnknownSpend("price" if cost.unpriced else "usage", named)
+            self._unknown[request] = UnknownSpend("price" if cost.unpriced else reply.gap or "usage", named)
         tokens = cost.input, cost.cache_read, cost.cache_write, cost.output, cost.reasoning
         totals = Totals(*tokens, cost.requests, cost.unmetered, cost.unpriced, cost.usd)
         return _Priced(

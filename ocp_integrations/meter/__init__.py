@@ -4,7 +4,14 @@ This is the one place where the library wraps other code. It imports no client: 
 imports it, or at once if it has.
 """
 
-from ocp_integrations.meter import aiohttp_clients, httpx_clients, realtime, threads, urllib3_clients
+from ocp_integrations.meter import (
+    aiohttp_clients,
+    grpc_clients,
+    httpx_clients,
+    realtime,
+    threads,
+    urllib3_clients,
+)
 from ocp_integrations.meter.greenlets import SpawnHook
 from ocp_integrations.meter.patching import Patch
 
@@ -15,10 +22,23 @@ _PATCHES: tuple[Patch | SpawnHook, ...] = (
     Patch("httpx", "AsyncClient", "send", httpx_clients.send_async),
     Patch("httpx2", "Client", "send", httpx_clients.send),
     Patch("httpx2", "AsyncClient", "send", httpx_clients.send_async),
-    Patch("requests.adapters", "HTTPAdapter", "send", urllib3_clients.send),
-    Patch("botocore.httpsession", "URLLib3Session", "send", urllib3_clients.send),
+    Patch("urllib3.connectionpool", "HTTPConnectionPool", "urlopen", urllib3_clients.urlopen),
+    Patch("botocore.endpoint", "Endpoint", "_send", urllib3_clients.send_for_aws),
+    Patch("http.client", "HTTPConnection", "endheaders", urllib3_clients.end_headers),
+    Patch("http.client", "HTTPConnection", "getresponse", urllib3_clients.get_response),
     Patch("aiohttp.client", "ClientSession", "_request", aiohttp_clients.request),
     Patch("aiobotocore.endpoint", "AioEndpoint", "_send", aiohttp_clients.send_for_aws),
+    Patch("grpc._channel", "_UnaryUnaryMultiCallable", "__call__", grpc_clients.call),
+    Patch("grpc._channel", "_UnaryUnaryMultiCallable", "with_call", grpc_clients.call),
+    Patch("grpc._channel", "_UnaryUnaryMultiCallable", "future", grpc_clients.start),
+    *(
+        Patch("grpc._channel", f"_{kind}MultiCallable", "__call__", grpc_clients.start)
+        for kind in ("UnaryStream", "SingleThreadedUnaryStream", "StreamStream")
+    ),
+    *(
+        Patch("grpc.aio._channel", f"{kind}MultiCallable", "__call__", grpc_clients.start)
+        for kind in ("UnaryUnary", "UnaryStream", "StreamStream")
+    ),
     Patch("websockets.asyncio.client", "ClientConnection", "recv", realtime.receive_async),
     Patch("websockets.asyncio.client", "ClientConnection", "send", realtime.send_async),
     Patch("websockets.sync.client", "ClientConnection", "recv", realtime.receive),

@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 from wrapt import ObjectProxy
 
 from ocp_integrations.meter.metering import Body, Tap, Try, model_endpoint, start_try
-from ocp_integrations.shim import LimitExceeded, guarded
+from ocp_integrations.meter.urllib3_clients import refusal_in
+from ocp_integrations.shim import guarded
 
 
 async def request(wrapped: Any, session: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -27,10 +28,9 @@ async def send_for_aws(wrapped: Any, session: Any, args: tuple[Any, ...], kwargs
     try:
         return await wrapped(*args, **kwargs)
     except Exception as error:
-        cause = getattr(error, "kwargs", {}).get("error")
-        if not isinstance(cause, LimitExceeded):
+        if (refusal := refusal_in(error)) is None:
             raise
-    raise cause
+    raise refusal
 
 
 @guarded

@@ -1,62 +1,85 @@
 """Cuts a reply's bytes into events, wherever its chunks happen to be split.
 
-Most of a stream is text that says nothing about the bill. A framer passes on the first event and those
-that hold a marker, and keeps only the bytes of the event that is under way.
+Most of a stream is text that says nothing about the bill, or usage that a later event replaces. So a framer
+does next to nothing for a chunk: it collects a copy, and searches a batch of them at once, from the end.
 """
 
 import json
 import re
+from bisect import bisect
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from struct import Struct
 
 _MOST_BYTES = 256 * 2**20  # of one event or whole reply; past this its usage is not read
+_BATCH_BYTES = 128 * 2**10
 _SSE_BREAK = re.compile(rb"\n\r?\n|\r\r")
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _AWS_PRELUDE, _AWS_CHECKSUM = 12, 4
+_read_length = Struct(">I").unpack_from
+
+Span = tuple[int, int]  # where an event starts and ends
 
 
 class Framer:
-    """Feed it chunks. It calls `on_event` with the JSON of each event that is worth reading.
+    """Feed it chunks, and then call `end`.
+
+    It calls `on_event`, in order, with the JSON of the first event and of at least the last `kept` that
+    hold each of the `markers`.
 
     Attributes:
-        gave_up: The bytes were past the size limit, or not in this framing. The rest is ignored.
+        gave_up: The bytes were past the size limit, or not in this framing.
     """
 
-    __slots__ = ("_markers", "_on_event", "_pending", "_wants_all", "gave_up")
+    __slots__ = ("_batch_bytes", "_has_first", "_kept", "_markers", "_on_event", "_pending", "gave_up")
 
-    def __init__(self, markers: tuple[bytes, ...], on_event: Callable[[bytes], object]) -> None:
-        self._markers, self._on_event = markers, on_event
-        self._wants_all = True  # until the first event, and for good if there are no markers
-        self._pending = bytearray()
-        self.gave_up = False
+    def __init__(self, markers: tuple[bytes, ...], kept: int, on_event: Callable[[bytes], object]) -> None:
+        self._markers, self._kept, self._on_event = markers, kept, on_event
+        self._pending, self._batch_bytes = bytearray(), _BATCH_BYTES
+        self._has_first = self.gave_up = False
 
     def feed(self, chunk: bytes) -> None:
+        self._pending += chunk
+        if len(self._pending) > self._batch_bytes:
+            self._read_batch(is_whole=False)
+
+    def end(self, *, is_whole: bool) -> None:
+        """`is_whole` says that the body was not cut short, so that its last event needs no terminator."""
+        self._read_batch(is_whole)
+
+    def _read_batch(self, is_whole: bool) -> None:
+        batch = self._pending
+        del batch[: len(batch) if self.gave_up else self._read(batch, is_whole)]
+        self.gave_up = self.gave_up or len(batch) > _MOST_BYTES
+        # Doubling keeps a long event, such as an image, from being searched over and over.
+        self._batch_bytes = min(max(_BATCH_BYTES, 2 * len(batch)), _MOST_BYTES)
+
+    def _read(self, batch: bytearray, is_whole: bool) -> int:
+        """Pass on the wanted events, and return how many bytes the batch's whole events take."""
         raise NotImplementedError
 
-    def end(self) -> None:
-        """The body is over, so what is left is whole."""
-
-    def _is_wanted(self, data: bytes) -> bool:
-        if self._wants_all:
-            return True
-        for marker in self._markers:  # noqa: SIM110  `any` would double the cost of a chunk
-            if data.find(marker) >= 0:
-                return True
-        return False
+    def _wanted(self, batch: bytearray, end: int, span_at: Callable[[int], Span]) -> Iterator[bytes]:
+        """The events before `end` to pass on. `span_at` gives the event that a position lies in."""
+        start = 0
+        while not self._has_first and start < end:  # comments can come before the first
+            stop = span_at(start)[1]
+            yield bytes(batch[start:stop])
+            start = stop
+        spans = set()
+        for marker in self._markers:
+            before = end
+            for _ in range(self._kept):
+                if (found := batch.rfind(marker, start, before)) < 0:
+                    break
+                spans.add(span := span_at(found))
+                before = span[0]
+        for first, stop in sorted(spans):
+            yield bytes(batch[max(first, start) : stop])
 
     def _pass_on(self, event: bytes) -> None:
         if event:
-            self._wants_all = not self._markers
+            self._has_first = True
             self._on_event(event)
-
-    def _keep(self, rest: bytes) -> None:
-        self._pending += rest
-        if len(self._pending) > _MOST_BYTES:
-            self._give_up()
-
-    def _give_up(self) -> None:
-        self.gave_up = True
-        self._pending.clear()
 
 
 class Lines(Framer):
@@ -65,50 +88,38 @@ class Lines(Framer):
     __slots__ = ()
     _breaks: tuple[bytes, ...] = (b"\n",)
 
-    def feed(self, chunk: bytes) -> None:
-        if not self._pending and chunk.endswith(self._breaks):  # the usual chunk: whole events
-            if self._is_wanted(chunk) and not self.gave_up:
-                self._read(chunk)
-        elif not self.gave_up:
-            self._feed_part(chunk)
+    def _read(self, batch: bytearray, is_whole: bool) -> int:
+        last, separator = -1, self._breaks[0]
+        for each in self._breaks:  # a server keeps to one kind, so the last tells which
+            if (found := batch.rfind(each, max(last, 0))) >= 0:
+                last, separator = found, each
+        end = len(batch) if is_whole else 0 if last < 0 else last + len(separator)
 
-    def end(self) -> None:
-        rest, self._pending = bytes(self._pending), bytearray()
-        self._read(rest)
+        def span_at(position: int) -> Span:
+            before, after = batch.rfind(separator, 0, position), batch.find(separator, position, end)
+            return 0 if before < 0 else before + len(separator), end if after < 0 else after + len(separator)
 
-    def _feed_part(self, chunk: bytes) -> None:
-        pending = self._pending
-        start = len(pending) - 2 if len(pending) > 2 else 0  # a break can straddle two chunks
-        self._keep(chunk)
-        for each in self._breaks:
-            found = pending.rfind(each, start)
-            if found >= 0:
-                events = bytes(pending[: found + len(each)])
-                del pending[: found + len(each)]
-                if self._is_wanted(events):
-                    self._read(events)
-                start = 0
+        for event in self._wanted(batch, end, span_at):
+            self._unframe(event)
+        return end
 
-    def _read(self, events: bytes) -> None:
-        for line in events.split(b"\n"):
-            if self._is_wanted(line):
-                self._pass_on(line.strip())
+    def _unframe(self, event: bytes) -> None:
+        self._pass_on(event.strip())
 
 
 class ServerSentEvents(Lines):
     __slots__ = ()
     _breaks = (b"\n\n", b"\n\r\n", b"\r\r")
 
-    def _read(self, events: bytes) -> None:
-        data = events[5:].strip()
-        if events[:5] == b"data:" and data.find(b"\n") < 0 and data.find(b"\r") < 0:  # one event of one line
-            if self._is_wanted(data):
-                self._pass_on(data)
+    def _unframe(self, event: bytes) -> None:
+        data = event[5:].strip()
+        if event[:5] == b"data:" and data.find(b"\n") < 0 and data.find(b"\r") < 0:  # the usual single line
+            self._pass_on(data)
             return
-        for event in _SSE_BREAK.split(events):
-            if self._is_wanted(event):
-                lines = event.removeprefix(_BYTE_ORDER_MARK).splitlines()
-                self._pass_on(b"\n".join([line[5:] for line in lines if line[:5] == b"data:"]).strip())
+        for each in _SSE_BREAK.split(event.removeprefix(_BYTE_ORDER_MARK)):  # several, if breaks are mixed
+            self._pass_on(
+                b"\n".join([line[5:] for line in each.splitlines() if line[:5] == b"data:"]).strip()
+            )
 
 
 class AwsEvents(Framer):
@@ -116,24 +127,25 @@ class AwsEvents(Framer):
 
     __slots__ = ()
 
-    def feed(self, chunk: bytes) -> None:
-        if not self._pending and int.from_bytes(chunk[:4]) == len(chunk) and not self._is_wanted(chunk):
-            return
-        if self.gave_up:
-            return
-        self._keep(chunk)
-        pending = self._pending
-        while len(pending) >= _AWS_PRELUDE:
-            length, start = int.from_bytes(pending[:4]), _AWS_PRELUDE + int.from_bytes(pending[4:8])
-            if not start + _AWS_CHECKSUM <= length <= _MOST_BYTES:
-                self._give_up()
-            elif len(pending) < length:
-                return
-            else:
-                message = bytes(pending[:length])
-                del pending[:length]
-                if self._is_wanted(message):
-                    self._pass_on(message[start:-_AWS_CHECKSUM])
+    def _read(self, batch: bytearray, is_whole: bool) -> int:
+        starts, end, size = [0], 0, len(batch)
+        while end + _AWS_PRELUDE <= size:
+            (length,) = _read_length(batch, end)
+            if not _AWS_PRELUDE + _AWS_CHECKSUM <= length <= _MOST_BYTES:
+                self.gave_up = True
+                break
+            if end + length > size:
+                break
+            end += length
+            starts.append(end)
+
+        def span_at(position: int) -> Span:
+            index = bisect(starts, position)
+            return starts[index - 1], starts[index]
+
+        for message in self._wanted(batch, end, span_at):
+            self._pass_on(message[_AWS_PRELUDE + _read_length(message, 4)[0] : -_AWS_CHECKSUM])
+        return end
 
 
 class Whole:

@@ -24,6 +24,7 @@ from ocp_integrations.shim import (
     endpoint_of,
     exchange_for,
     guarded,
+    has_field,
     has_limit,
     limit_reached,
     payer,
@@ -43,21 +44,26 @@ _OUTSIDE_ANY_RUN = (
     "MLflow or the Agents SDK's `tracing_disabled`."
 )
 # A remote agent spends what its reply does not show.
-_REMOTE_AGENT = Endpoint("opaque", None)
+_REMOTE_AGENT = Endpoint("opaque", None, gap="remote_agent")
 _A2A_SEND = re.compile(rb'"method"\s*:\s*"(?:Send(?:Streaming)?Message|message/(?:send|stream))"')
 _SSE_STARTS = (b"data:", b"event:", b"id:", b":")
-# The classes of error, in any client, that come before a request's first byte has left.
-_NEVER_CONNECTED = frozenset(
-    "ClientConnectorError ConnectError ConnectionTimeoutError ConnectTimeout ConnectTimeoutError "
-    "EndpointConnectionError NewConnectionError PoolTimeout ProxyConnectionError".split()
+# The classes of error, in any client, that come before a request's first byte has left. urllib3's
+# `ResponseError` is an error's status on its last retry.
+_NEVER_BILLED = frozenset(
+    """
+    ClientConnectorError ConnectError ConnectionRefusedError ConnectionTimeoutError ConnectTimeout
+    ConnectTimeoutError EmptyPoolError NewConnectionError PoolTimeout ResponseError SSLCertVerificationError
+    gaierror
+    """.split()
 )
+_DEEPEST_REASON = 3
 
 _outer_try: ContextVar["Try | None"] = ContextVar("ocp_outer_try", default=None)
 
 
 def model_endpoint(method: str, host: str, path: str, headers: Headers, body: Body) -> Endpoint | None:
     """None for all other traffic."""
-    endpoint = endpoint_of(method, host, path)
+    endpoint = endpoint_of(method, host, path, body)
     if endpoint is None and method == "POST" and headers and _asks_a_remote_agent(path, headers, body):
         return _REMOTE_AGENT
     return endpoint
@@ -69,7 +75,7 @@ def start_try(endpoint: Endpoint, body: Body) -> "Try | None":
     if outer is not None and outer.is_sending:
         return None
     run, step_key, within = payer()
-    if run is None and not endpoint.is_poll and (endpoint.is_certain or _names_a_model(body)):
+    if run is None and not endpoint.is_poll and (endpoint.is_certain or has_field(body, endpoint.sign)):
         run = stray_run()
         if run is None:
             warn_once("request outside a run", _OUTSIDE_ANY_RUN)
@@ -79,14 +85,31 @@ def start_try(endpoint: Endpoint, body: Body) -> "Try | None":
     return None if exchange is None else Try(run, step_key, within, exchange, endpoint.is_poll)
 
 
+def sending_try() -> "Try | None":
+    """The try inside whose client the calling code runs."""
+    outer = _outer_try.get()
+    return outer if outer is not None and outer.is_sending else None
+
+
 class Try:
     """Send the request inside `with` this, unless it has a `refusal`. Then call `whole` or `tap`.
 
     Attributes:
         refusal: The error to raise instead of sending, when a limit has been reached.
+        pool: The urllib3 pool that is sending it.
     """
 
-    __slots__ = ("_is_poll", "_place", "_request", "_token", "_within", "exchange", "is_sending", "refusal")
+    __slots__ = (
+        "_is_poll",
+        "_place",
+        "_request",
+        "_token",
+        "_within",
+        "exchange",
+        "is_sending",
+        "pool",
+        "refusal",
+    )
 
     def __init__(
         self, run: LiveRun, step_key: int | None, within: Request | None, exchange: Exchange, is_poll: bool
@@ -94,6 +117,7 @@ class Try:
         self.exchange, self._is_poll, self._within = exchange, is_poll, within
         self._place: tuple[LiveRun, int | None] | None = run, step_key
         self.is_sending = False
+        self.pool: object = None
         self.refusal: LimitExceeded | None = None
         if has_limit(run) and not is_poll:
             self.refusal = limit_reached(run, on_wire=True)
@@ -117,11 +141,6 @@ class Try:
     @guarded
     def failed(self, error: BaseException) -> None:
         self.end(reply_without_answer(error))
-
-    def add_earlier_try(self, reply: Reply) -> None:
-        """Count a try that the client gave up on and repeated by itself, out of the wrapper's sight."""
-        if not self._is_poll and (request := self._report()):
-            request.end(reply)
 
     def whole(self, status: int, headers: Headers, body: bytes) -> None:
         """The reply has been read, and `body` is decompressed."""
@@ -170,7 +189,7 @@ class Tap:
         self._try: Try | None = sent
         self._headers, self._decompress = headers, decompress
         framer = framer_for(content_type)
-        self._body: Framer | Whole = framer(sent.exchange.markers, sent.exchange.event) if framer else Whole()
+        self._body: Framer | Whole = _framing(framer, sent.exchange) if framer else Whole()
         self._compressed: Whole | None = None
 
     def __del__(self) -> None:
@@ -215,7 +234,7 @@ class Tap:
         if isinstance(body, Whole):
             data = body.take()
             if data.startswith(_SSE_STARTS):  # some gateways leave out a stream's content type
-                body = ServerSentEvents(exchange.markers, exchange.event)
+                body = _framing(ServerSentEvents, exchange)
                 body.feed(data)
             elif not at_end and data.startswith(b"["):
                 for item in array_items(data):
@@ -223,20 +242,26 @@ class Tap:
             else:
                 reply = exchange.whole(data, header)
                 return reply if at_end or reply.is_metered else replace(reply, partial=True)
-        if at_end and isinstance(body, Framer):
-            body.end()
+        if isinstance(body, Framer):
+            body.end(is_whole=at_end)
         return exchange.streamed(header)
 
 
 def reply_without_answer(error: BaseException) -> Reply:
     """A request that never connected cannot have been billed. One that timed out later may have been."""
-    reason = getattr(error.args[0], "reason", None) if error.args else None  # requests wraps urllib3's error
-    kinds = (*type(error).__mro__, *type(reason).__mro__)
-    if any(kind.__name__ in _NEVER_CONNECTED for kind in kinds):
-        return REFUSED
+    cause: object = error
+    for _ in range(_DEEPEST_REASON):
+        if any(kind.__name__ in _NEVER_BILLED for kind in type(cause).__mro__):
+            return REFUSED
+        reason = getattr(cause, "reason", None)  # urllib3 keeps an error's cause here or in its arguments
+        cause = reason or next(reversed(getattr(cause, "args", ())), None)
     # A client can be told to raise on an error's status before it returns the response.
     status = getattr(getattr(error, "response", None), "status_code", None) or getattr(error, "status", None)
     return REFUSED if isinstance(status, int) and status >= 400 else CUT_SHORT
+
+
+def _framing(kind: type[Framer], exchange: Exchange) -> Framer:
+    return kind(exchange.markers, exchange.events_kept, exchange.event)
 
 
 def _content_type(headers: Headers) -> str:
@@ -262,10 +287,3 @@ def _inflate(body: bytes) -> bytes:
         return zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body)
     except zlib.error:
         return b""
-
-
-def _names_a_model(body: Body) -> bool:
-    """Tells a model request from a web service's own `/api/chat`, without parsing what no run asked for."""
-    if isinstance(body, bytes):
-        return b'"model"' in body
-    return body is not None and ('"model"' if isinstance(body, str) else "model") in body

@@ -64,7 +64,9 @@ class Patch:
     @guarded
     def _imported(self, module: object) -> None:
         owner: Any = getattr(module, self._owner, None)
-        if hasattr(owner, self._method):  # a release may have neither
+        if getattr(owner, "__module__", "").startswith("vcr."):  # vcrpy's stand-in, while a cassette is in
+            self._awaits_import = False
+        elif hasattr(owner, self._method):  # a release may have neither
             self._class, self._outermost = owner, self
             self._is_inherited = self._method not in vars(owner)
             if self._is_on:

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 from msgspec import DecodeError, Struct, json
 
 from ocp_integrations.meter.metering import Try, start_try
-from ocp_integrations.shim import REFUSED, UNMETERED, Endpoint, LimitExceeded, guarded, provider_at
+from ocp_integrations.shim import REFUSED, Endpoint, LimitExceeded, Reply, guarded, provider_at
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "error")
 
@@ -36,7 +36,7 @@ def sending(connection: Any, message: object) -> LimitExceeded | None:
         _unanswered[connection] = deque()
         sent = start_try(Endpoint("opaque", "google"), None)
         if sent is not None:
-            sent.end(UNMETERED)
+            sent.end(Reply(gap="unknown_format"))
     else:
         return None
     return None if sent is None else sent.refusal

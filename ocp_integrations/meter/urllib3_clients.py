@@ -1,109 +1,213 @@
-"""requests and botocore. Both hand on urllib3's response, through which the host reads the body."""
+"""urllib3, on which requests and botocore are built, and `http.client`, on which `urllib.request` is."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
-
-from wrapt import ObjectProxy
+from weakref import WeakKeyDictionary
 
 from ocp_integrations.meter.metering import (
-    Tap,
     Try,
     model_endpoint,
     reply_without_answer,
+    sending_try,
     start_try,
 )
-from ocp_integrations.shim import CUT_SHORT, REFUSED, guarded
+from ocp_integrations.shim import REFUSED, REPLAYED, LimitExceeded, Reply, guarded
+
+_awaiting_reply: WeakKeyDictionary[Any, Try] = WeakKeyDictionary()  # by `http.client` connection
 
 
-def send(wrapped: Any, session: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """For requests' adapter and botocore's session."""
-    sent = start(args[0] if args else kwargs.get("request"))
+def urlopen(wrapped: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """For urllib3's connection pool, which calls this again from within for each retry and redirect."""
+    sent = _start_in_pool(pool, *args, **kwargs)
     if sent is None:
         return wrapped(*args, **kwargs)
     if sent.refusal is not None:
         raise sent.refusal
+    sent.pool = pool
     with sent:
         response = wrapped(*args, **kwargs)
-    _watch(sent, response)
+    if sent.pool is pool:  # no retry has taken its place
+        _watch(sent, response, kwargs.get("preload_content", True))
+    return response
+
+
+def send_for_aws(wrapped: Any, endpoint: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Unwrap a limit's refusal, which botocore would take for a network fault and retry."""
+    try:
+        return wrapped(*args, **kwargs)
+    except Exception as error:
+        if (refusal := refusal_in(error)) is None:
+            raise
+    raise refusal
+
+
+def refusal_in(error: Exception) -> LimitExceeded | None:
+    """The limit's error inside botocore's `HTTPClientError`."""
+    cause = getattr(error, "kwargs", {}).get("error")
+    return cause if isinstance(cause, LimitExceeded) else None
+
+
+def end_headers(wrapped: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """For `http.client`, which sends a request's first byte here."""
+    sent = _start_on_connection(connection, *args, **kwargs)
+    if sent is None:
+        return wrapped(*args, **kwargs)
+    if sent.refusal is not None:
+        connection._buffer.clear()  # or the connection's next request would start with this one's headers
+        connection.close()
+        raise sent.refusal
+    with sent:
+        result = wrapped(*args, **kwargs)
+    _awaiting_reply[connection] = sent
+    return result
+
+
+def get_response(wrapped: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    sent = _awaiting_reply.pop(connection, None) if _awaiting_reply else None
+    if sent is None:
+        return wrapped(*args, **kwargs)
+    with sent:
+        response = wrapped(*args, **kwargs)
+    _watch(sent, response, False)
     return response
 
 
 @guarded
-def start(request: Any) -> Try | None:
-    url, body = urlsplit(request.url), request.body
+def _start_in_pool(
+    pool: Any,
+    method: str,
+    url: str,
+    body: Any = None,
+    headers: Any = None,
+    retries: Any = None,
+    *_: Any,
+    **__: Any,
+) -> Try | None:
+    earlier = sending_try()
+    if earlier is not None and earlier.pool is pool:
+        earlier.is_sending, earlier.pool = False, None
+        earlier.end(_outcome_of(retries.history[-1]))
+    return _start(method.upper(), pool.host, url, headers, body)
+
+
+def _outcome_of(earlier: Any) -> Reply:
+    """From urllib3's record of a try that it went on from."""
+    if earlier.error:
+        return reply_without_answer(earlier.error)
+    return REPLAYED if earlier.redirect_location else REFUSED
+
+
+@guarded
+def _start_on_connection(connection: Any, message_body: Any = None, **_: Any) -> Try | None:
+    if _awaiting_reply:
+        _awaiting_reply.pop(connection, None)  # its reply was never asked for
+    # urllib3's connections are met in their pool, where the body is at hand.
+    if hasattr(connection, "is_verified") or not connection._buffer:
+        return None
+    method, target, _version = connection._buffer[0].decode("latin-1").split(" ", 2)
+    return _start(method, connection._tunnel_host or connection.host, target, None, message_body)
+
+
+def _start(method: str, host: str, target: str, headers: Any, body: Any) -> Try | None:
+    path = target.partition("?")[0]
+    if not path.startswith("/"):  # a proxy is given the whole URL
+        url = urlsplit(target)
+        host, path = url.hostname or host, url.path
     if not isinstance(body, bytes | str):
         body = None  # a file or a generator, which is the client's to read
-    endpoint = model_endpoint(request.method, url.hostname or "", url.path, request.headers, body)
+    endpoint = model_endpoint(method, host, path, headers, body)
     return None if endpoint is None else start_try(endpoint, body)
 
 
 @guarded
-def _watch(sent: Try, response: Any) -> None:
-    retries = getattr(response.raw, "retries", None)
-    for earlier in retries.history if retries else ():
-        sent.add_earlier_try(reply_without_answer(earlier.error) if earlier.error else REFUSED)
-    # botocore has read a whole reply by now. Its public `content` would read any other.
-    if isinstance(content := response._content, bytes):
-        sent.whole(response.status_code, response.headers, content)
-    elif not hasattr(response.raw, "stream"):  # an adapter of the host's own made this one
-        sent.end(CUT_SHORT)
-    elif tap := sent.tap(response.status_code, response.headers):
-        response.raw = _TappedResponse(response.raw, tap)
+def _watch(sent: Try, response: Any, is_read: bool) -> None:
+    tap = sent.tap(response.status, response.headers)
+    if tap is not None and is_read:
+        tap.feeder(is_decompressed=_decodes(response))(response.data or b"")
+        tap.close(at_end=True)
+    elif tap is not None:
+        response._ocp_tap, response.__class__ = tap, _tapped_class(response.__class__)
 
 
-class _TappedResponse(ObjectProxy):  # type: ignore[type-arg]
-    def __init__(self, response: Any, tap: Tap) -> None:
-        super().__init__(response)
-        self._self_tap = tap
+@cache
+def _tapped_class(base: Any) -> type:
+    """A subclass, not a proxy, so that what a response reads by itself, as for `json()`, is seen too."""
+    taps: dict[str, Any] = dict.fromkeys(("read", "read1", "readline", "readinto"), _reading)
+    taps |= {"stream": _streaming, "read_chunked": _streaming, "close": _closing}
+    members: dict[str, Any] = {
+        name: tap(getattr(base, name)) for name, tap in taps.items() if hasattr(base, name)
+    }
+    # These methods call each other. The flag lets only the outermost see the bytes.
+    members |= {"_ocp_is_reading": False, "__module__": base.__module__}
+    return type(base)(base.__name__, (base,), members)  # type: ignore[no-any-return]
 
-    def stream(self, *args: Any, **kwargs: Any) -> Iterator[bytes]:
-        return self._chunks(self.__wrapped__.stream(*args, **kwargs), self._feeder(*args, **kwargs))
 
-    def read_chunked(self, *args: Any, **kwargs: Any) -> Iterator[bytes]:
-        return self._chunks(self.__wrapped__.read_chunked(*args, **kwargs), self._feeder(*args, **kwargs))
-
-    def __iter__(self) -> Iterator[bytes]:
-        return self._chunks(iter(self.__wrapped__), self._feeder(decode_content=True))
-
-    def read(self, *args: Any, **kwargs: Any) -> Any:
-        return self._read(self.__wrapped__.read, args, kwargs)
-
-    def read1(self, *args: Any, **kwargs: Any) -> Any:
-        return self._read(self.__wrapped__.read1, args, kwargs)
-
-    def readinto(self, buffer: Any) -> int:
-        data = self.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def close(self) -> None:
-        self._self_tap.close()
-        self.__wrapped__.close()
-
-    def _feeder(self, amt: object = None, decode_content: bool | None = None, *_: Any, **__: Any) -> Any:
-        decodes = self.__wrapped__.decode_content if decode_content is None else decode_content
-        return self._self_tap.feeder(is_decompressed=decodes)
-
-    def _chunks(self, chunks: Iterator[bytes], feed: Callable[[bytes], None]) -> Iterator[bytes]:
-        at_end = False
+def _reading(read: Callable[..., Any]) -> Callable[..., Any]:
+    def tapped(response: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if response._ocp_is_reading:
+            return read(response, *args, **kwargs)
         try:
+            response._ocp_is_reading = True
+            result = read(response, *args, **kwargs)
+        except BaseException:
+            response._ocp_tap.close()
+            raise
+        finally:
+            response._ocp_is_reading = False
+        _saw(response, result, *args, **kwargs)
+        return result
+
+    return tapped
+
+
+def _streaming(stream: Callable[..., Any]) -> Callable[..., Any]:
+    def tapped(response: Any, /, *args: Any, **kwargs: Any) -> Iterator[bytes]:
+        chunks, tap = stream(response, *args, **kwargs), response._ocp_tap
+        if response._ocp_is_reading:
+            yield from chunks
+            return
+        feed, at_end = tap.feeder(is_decompressed=_decodes(response, *args, **kwargs)), False
+        try:
+            response._ocp_is_reading = True
             for chunk in chunks:
                 feed(chunk)
+                response._ocp_is_reading = False
                 yield chunk
+                response._ocp_is_reading = True
             at_end = True
         finally:
-            self._self_tap.close(at_end=at_end)
+            response._ocp_is_reading = False
+            tap.close(at_end=at_end)
 
-    def _read(self, read: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        try:
-            data = read(*args, **kwargs)
-        except BaseException:
-            self._self_tap.close()
-            raise
-        if data:
-            self._feeder(*args, **kwargs)(data)
-        amount = args[0] if args else kwargs.get("amt")
-        if self.__wrapped__.closed and (amount is None or not data or len(data) != amount):
-            self._self_tap.close(at_end=True)
-        return data
+    return tapped
+
+
+def _closing(close: Callable[..., Any]) -> Callable[..., Any]:
+    def tapped(response: Any) -> Any:
+        if not response._ocp_is_reading:
+            response._ocp_tap.close()
+        return close(response)
+
+    return tapped
+
+
+@guarded
+def _saw(response: Any, result: Any, amt: Any = None, *args: Any, **kwargs: Any) -> None:
+    if isinstance(result, int):  # from `readinto`, whose first argument is the buffer
+        result, amt = bytes(memoryview(amt).cast("B")[:result]), len(amt)
+    decodes, tap = _decodes(response, amt, *args, **kwargs), response._ocp_tap
+    if result:
+        tap.feeder(is_decompressed=decodes)(result)
+    # After the connection's end, urllib3 may still hold bytes that it has yet to decompress.
+    may_hold_more = result and len(result) == amt and decodes and "content-encoding" in response.headers
+    if (response.isclosed() and not may_hold_more) or (result == b"" and amt != 0):
+        tap.close(at_end=True)
+
+
+def _decodes(
+    response: Any, amt: object = None, decode_content: bool | None = None, *_: Any, **__: Any
+) -> bool:
+    """Whether a read with these arguments decompresses. One of `http.client` never does."""
+    return getattr(response, "decode_content", False) if decode_content is None else decode_content

@@ -2,6 +2,7 @@
 
 from ocp_integrations._guard import guarded
 from ocp_integrations._trouble import warn_once
+from ocp_integrations.cost.gaps import EXPLANATIONS
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping.facts import Fact
 from ocp_integrations.mapping.totals import RunningTotals, UnknownSpend
@@ -17,6 +18,7 @@ _REMEDIES = {
         "ModelSettings(include_usage=True) (Agents SDK) or stream_options={{'include_usage': True}}; "
         "or use max_requests."
     ),
+    **EXPLANATIONS,
 }
 
 

@@ -2,7 +2,6 @@
 
 from weakref import ref
 
-from ocp_integrations.cost.repeats import same_response
 from ocp_integrations.cost.tokens import REPLAYED, UNMETERED, Reply, Requested
 from ocp_integrations.mapping.facts import RequestEnded, RequestSent
 from ocp_integrations.recording.bookkeeping import Leftovers
@@ -11,8 +10,12 @@ from ocp_integrations.recording.limits import block_limits_here
 from ocp_integrations.recording.live import LiveRun
 from ocp_integrations.recording.metrics import count_requests
 
-# The latest requests outside any run, by response id.
-_strays: Leftovers[str, tuple["Request", Reply]] = Leftovers(1000)
+# The latest replies that the meter read, by `_fingerprint`: the ids of the runs that they count in, and
+# those that were outside any run.
+_metered: Leftovers[int, tuple[str, ...]] = Leftovers(10_000)
+_strays: Leftovers[int, "Request"] = Leftovers(1000)
+_MOST_RUNS_ALIKE = 256  # equal replies without ids, as when each run embeds the same text
+_POSSIBLE_REPEAT = Reply(partial=True, gap="possible_repeat")
 
 
 class Request:
@@ -20,7 +23,9 @@ class Request:
 
     __slots__ = (
         "__weakref__",
+        "_is_poll",
         "_limits",
+        "_on_wire",
         "is_open",
         "key",
         "run",
@@ -44,6 +49,7 @@ class Request:
     ) -> None:
         self.run, self.step_key, self.is_open = run, step_key, True
         self.started_us, self.key = at, key = run.now(), run.new_key()
+        self._on_wire, self._is_poll = on_wire, secondhand
         self.seen_on_wire = False  # the meter saw a request leave inside this report
         self.wire_reply = UNMETERED  # the last that the meter read inside this report
         self._limits = block_limits_here(run) if block_limits.get() else ()
@@ -58,8 +64,8 @@ class Request:
         """Report how the request ended. `requested` gives the model, if it was not known at the start."""
         run, self.is_open = self.run, False
         self._tell(RequestEnded(run.now(), self.key, reply, requested))
-        if run.is_stray and reply.response_id:
-            _strays.keep(reply.response_id, (self, reply))
+        if self._on_wire and reply.tokens:
+            self._remember(reply)
         if run.draft.options.get("metrics"):
             count_requests(run)
         if not run.holds:
@@ -71,14 +77,36 @@ class Request:
         is_whole = reply.tokens is not None and not reply.partial
         return reply if is_whole and response_id and reply.response_id == response_id else None
 
+    def _remember(self, reply: Reply) -> None:
+        run, key = self.run, _fingerprint(self.run, reply)
+        if run.is_stray and reply.response_id:
+            _strays.keep(key, self)
+        elif run.id not in (runs := _metered.get(key, ())) and not (runs and self._is_poll):
+            _metered.keep(key, (run.id, *runs[:_MOST_RUNS_ALIKE]))
+
     def _tell(self, fact: RequestSent | RequestEnded) -> None:
         self.run.tell(fact)
         for limit in self._limits:
             limit.facts.append(fact)
 
 
-def withdraw_stray(reply: Reply) -> None:
-    """A run claims this response. If it was recorded as spent outside any run, it counts there no longer."""
-    stray = _strays.pop(reply.response_id or "", None)
-    if stray is not None and same_response(stray[1], reply):
-        stray[0].end(REPLAYED)
+def claim(run: LiveRun, response: Reply) -> Reply:
+    """What a response that is given to `usage()` adds to `run`, if another run has metered it.
+
+    It stays with the run that sent it, and moves only from outside any run. One without an id may be another
+    request with the same counts, so it is marked.
+    """
+    key = _fingerprint(run, response)
+    if stray := _strays.pop(key, None):
+        stray.end(REPLAYED)
+    runs = _metered.get(key)
+    if runs is None or run.id in runs:
+        return response
+    return REPLAYED if response.response_id else _POSSIBLE_REPEAT if response.usd is None else response
+
+
+def _fingerprint(run: LiveRun, reply: Reply) -> int:
+    """An id alone is no proof: some local servers draw theirs from a thousand numbers."""
+    tokens = reply.tokens
+    counts = tokens and (tokens.all_input, tokens.output)
+    return hash((run.draft.options["output"], reply.response_id or reply.model, counts))

@@ -16,7 +16,7 @@ from ocp_integrations.recording import context
 from ocp_integrations.recording.blocking import call_blocking
 from ocp_integrations.recording.live import LiveRun, Rank
 from ocp_integrations.recording.options import LabelValue, checked_labels
-from ocp_integrations.recording.requests import Request, withdraw_stray
+from ocp_integrations.recording.requests import Request, claim
 from ocp_integrations.recording.signals import Signals, check_against_rule, verdict_signal
 from ocp_integrations.storage import service
 from ocp_integrations.storage.names import document_name
@@ -186,8 +186,8 @@ class Run(Signals):
         requested, reply = read_usage(response_or_model, counts, model, usd, service_tier)
         if self._live is not None:
             provider = provider or reply.provider
+            reply = reply if isinstance(response_or_model, str) else claim(self._live, reply)
             Request(self._live, self._step_key(), requested, provider, None, by_hand=True).end(reply)
-            withdraw_stray(reply)
 
     def _add(self, signal: Json, of: str | None = None) -> None:
         if live := self._live:

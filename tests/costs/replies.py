@@ -20,7 +20,7 @@ def encoded(body):
 
 def exchange_at(address, asked, method="POST"):
     host, _, path = address.partition("/")
-    return exchange_for(endpoint_of(method, host, f"/{path}"), encoded(asked))
+    return exchange_for(endpoint_of(method, host, f"/{path}", encoded(asked)), encoded(asked))
 
 
 def read(address, body=None, *, events=None, headers=None, method="POST", **asked):
@@ -29,7 +29,7 @@ def read(address, body=None, *, events=None, headers=None, method="POST", **aske
     if events is None:
         return exchange.requested, exchange.whole(encoded(body), header)
     for position, event in enumerate(map(encoded, events)):
-        if not position or not exchange.markers or any(marker in event for marker in exchange.markers):
+        if not position or any(marker in event for marker in exchange.markers):
             exchange.event(event)
     return exchange.requested, exchange.streamed(header)
 

@@ -34,6 +34,9 @@ def endpoint(address, method="POST"):
         ("api.elevenlabs.io/v1/text-to-speech/voice", ("opaque", "elevenlabs", None)),
         ("bedrock-agent-runtime.us-east-1.amazonaws.com/retrieveAndGenerate", ("opaque", "aws", None)),
         ("generativelanguage.googleapis.com/v1beta/cachedContents", ("opaque", "google", None)),
+        (VERTEX + "/google/models/veo-3:predictLongRunning", ("opaque", "google", "veo-3")),
+        (VERTEX + "/meta/models/llama-4:rawPredict", ("opaque", "google", "llama-4")),
+        (VERTEX.replace("publishers", "batchPredictionJobs"), ("opaque", "google", None)),
         ("localhost/api/chat", ("ollama", "ollama", None)),
         ("ours.openai.azure.com/openai/v1/responses", ("responses", "azure", None)),
         ("apim.example.com/openai/deployments/desk/chat/completions", ("chat", "azure", "desk")),
@@ -59,7 +62,7 @@ def test_a_model_request(address, expected):
     "address",
     [
         MESSAGES + "/count_tokens",
-        MESSAGES + "/batches",
+        MESSAGES + "/batches/msgbatch_1/cancel",
         RESPONSES + "/input_tokens",
         CHAT + "/chatcmpl-1",
         "api.openai.com/v1/moderations",

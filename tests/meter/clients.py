@@ -1,12 +1,18 @@
 """Each way to send a request and read its reply. Every one takes a URL and a body, and gives what it read."""
 
 import asyncio
+import http.client
 import io
+import json
+import urllib.request
+from contextlib import closing
+from urllib.parse import urlsplit
 
 import aiohttp
 import httpx
 import httpx2
 import requests
+import urllib3
 
 from tests.support.script import MARKER
 
@@ -82,6 +88,38 @@ def _buffered(response):
     return io.BufferedReader(response.raw).read()
 
 
+def _urllib3(read, **options):
+    def way(url, body):
+        with urllib3.PoolManager() as pools:
+            return read(pools.request("POST", url, json=body, **options))
+
+    return way
+
+
+def _urllib(read):
+    def way(url, body):
+        with urllib.request.urlopen(url, json.dumps(body).encode()) as response:
+            return read(response)
+
+    return way
+
+
+def _http_client(send):
+    def way(url, body):
+        with closing(http.client.HTTPConnection(urlsplit(url).netloc)) as connection:
+            send(connection, urlsplit(url).path, json.dumps(body).encode())
+            return connection.getresponse().read()
+
+    return way
+
+
+def _piece_by_piece(connection, path, body):
+    connection.putrequest("POST", path)
+    connection.putheader("Content-Length", len(body))
+    connection.endheaders()
+    connection.send(body)
+
+
 def _aiohttp(read, **options):
     async def way(url, body):
         async with aiohttp.ClientSession(**options) as session, session.post(url, json=body) as response:
@@ -107,6 +145,17 @@ WAYS = {
     "requests raw": _requests(lambda response: response.raw.read()),
     "requests raw in sevens": _requests(lambda r: b"".join(iter(lambda: r.raw.read(7, True), b""))),
     "requests as a file": _requests(_buffered),
+    "urllib3 data": _urllib3(lambda response: response.data),
+    "urllib3 undecoded": _urllib3(lambda response: response.data, decode_content=False),
+    "urllib3 data later": _urllib3(lambda response: response.data, preload_content=False),
+    "urllib3 lines": _urllib3(list, preload_content=False),
+    "urllib3 read1": _urllib3(lambda response: b"".join(iter(response.read1, b"")), preload_content=False),
+    "urllib read": _urllib(lambda response: response.read()),
+    "urllib lines": _urllib(list),
+    "urllib read1": _urllib(lambda response: b"".join(iter(response.read1, b""))),
+    "urllib as a file": _urllib(lambda response: b"".join(io.BufferedReader(response, 7))),
+    "http.client": _http_client(lambda connection, path, body: connection.request("POST", path, body)),
+    "http.client piece by piece": _http_client(_piece_by_piece),
     "aiohttp read": _aiohttp(lambda response: response.read()),
     "aiohttp lines": _aiohttp(lambda response: joined(response.content)),
     "aiohttp any": _aiohttp(lambda response: _all_of(response.content.iter_any())),
@@ -119,7 +168,7 @@ CLIENTS = {
     name: WAYS[name]
     for name in (
         *("httpx lines", "httpx async lines", "httpx2 post", "httpx2 async post"),
-        *("requests post", "aiohttp read"),
+        *("requests post", "urllib3 data", "urllib read", "aiohttp read"),
     )
 }
 

@@ -6,6 +6,7 @@ import pickle
 import socket
 import threading
 from contextlib import suppress
+from urllib.error import HTTPError
 
 import aiohttp
 import anthropic
@@ -14,7 +15,9 @@ import httpx2
 import openai
 import pytest
 import requests
+import urllib3
 from urllib3 import Retry
+from urllib3.exceptions import MaxRetryError
 
 import ocp_integrations as ocp
 from tests.meter.clients import (
@@ -55,7 +58,7 @@ def test_a_reply_is_metered_and_unchanged(way, encoding, chunked, body, provider
 
 
 @pytest.mark.parametrize("encoding", ["deflate", "br", "zstd"])
-@pytest.mark.parametrize("client", CLIENTS)
+@pytest.mark.parametrize("client", [each for each in CLIENTS if each != "urllib read"])  # it asks for none
 def test_other_encodings(client, encoding, provider, exact):
     provider.encoding = encoding
 
@@ -105,6 +108,25 @@ def test_the_retries_that_urllib3_makes_for_requests(provider, exact):
     exact(run, requests=3)
 
 
+def test_urllib3_counts_each_retry_that_it_gives_up_on_and_stops_at_a_limit(provider):
+    provider.answer = lambda asked: Fail(503)
+    retry = Retry(total=2, status_forcelist=[503], allowed_methods=None)
+
+    with pytest.raises(ocp.LimitExceeded), ocp.run(max_requests=5) as run:
+        with pytest.raises(MaxRetryError):
+            urllib3.request("POST", chat_url(provider), json=CHAT, retries=retry)
+        urllib3.request("POST", chat_url(provider), json=CHAT, retries=retry)
+
+    assert (len(provider.asked), run.totals.requests, run.totals.complete) == (5, 5, True)
+
+
+def test_a_request_through_a_proxy_is_known_by_its_own_host(provider, runs):
+    with ocp.run(), urllib3.ProxyManager(provider.url) as proxy:
+        proxy.request("POST", "http://api.groq.com/openai/v1/chat/completions", json=CHAT)
+
+    assert runs.one()["attempts"][0]["model"]["provider"] == "groq"
+
+
 async def test_a_client_that_is_built_on_another_is_metered_once(provider, exact):
     class OverAiohttp(httpx.AsyncBaseTransport):
         async def handle_async_request(self, request):
@@ -135,7 +157,7 @@ async def test_aiohttp_with_a_base_url_and_errors_that_raise(provider, exact):
 def test_a_request_that_never_connected_cost_nothing(client):
     with socket.socket() as closed, ocp.run() as run:
         closed.bind(("127.0.0.1", 0))
-        with pytest.raises((OSError, httpx.ConnectError, httpx2.ConnectError)):
+        with pytest.raises((OSError, httpx.ConnectError, httpx2.ConnectError, MaxRetryError)):
             CLIENTS[client](f"http://127.0.0.1:{closed.getsockname()[1]}/v1/chat/completions", CHAT)
 
     assert (run.totals.usd, run.totals.complete) == (0, True)
@@ -234,8 +256,9 @@ def test_a_response_can_still_be_timed_and_pickled(library, provider):
 def test_other_traffic_is_not_a_request(client, provider, warnings_logged):
     with ocp.run() as run:
         CLIENTS[client](f"{provider.url}/v1/messages/count_tokens", CLAUDE)
-        CLIENTS[client](f"{provider.url}/orders", CHAT)
-        CLIENTS[client](f"{provider.url}/v2/chat", {"room": MARKER})
+        for path, body in (("orders", CHAT), ("v2/chat", {"room": MARKER}), ("batches", {"size": 7})):
+            with suppress(HTTPError):  # urllib's, for a 404
+                CLIENTS[client](f"{provider.url}/{path}", body)
 
     assert (run.totals.requests, run.totals.complete, warnings_logged) == (0, True, [])
 

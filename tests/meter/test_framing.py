@@ -27,12 +27,17 @@ def split(body, at):
     return [body[start:end] for start, end in itertools.pairwise(places)]
 
 
-def framed(framer_class, chunks, markers=(MARK,)):
+@pytest.fixture(autouse=True, params=[1, 200, framing._BATCH_BYTES])
+def batch_bytes(request, monkeypatch):
+    monkeypatch.setattr(framing, "_BATCH_BYTES", request.param)
+
+
+def framed(framer_class, chunks, markers=(MARK,), kept=100):
     found = []
-    framer = framer_class(markers, found.append)
+    framer = framer_class(markers, kept, found.append)
     for chunk in chunks:
         framer.feed(chunk)
-    framer.end()
+    framer.end(is_whole=True)
     return [json.loads(each) for each in found]
 
 
@@ -66,10 +71,10 @@ def test_lines(events, at, newline):
 
 
 @quick
-@given(events, cuts, st.sampled_from([(MARK,), ()]))
+@given(events, cuts, st.sampled_from([(MARK,), (b"{",)]))
 def test_aws_events(events, at, markers):
     frames = [converse._event("delta", **each) for each in events]
-    expected = wanted(events) if markers else events
+    expected = wanted(events) if markers == (MARK,) else events
 
     assert framed(framing.AwsEvents, split(b"".join(frames), at), markers) == expected
     assert framed(framing.AwsEvents, frames, markers) == expected
@@ -79,18 +84,33 @@ def test_aws_events(events, at, markers):
 @given(st.lists(st.binary()), st.sampled_from([framing.Lines, framing.ServerSentEvents, framing.AwsEvents]))
 def test_noise_comes_out_as_parts_of_itself(chunks, framer_class):
     found = []
-    framer = framer_class((), found.append)
+    framer = framer_class((b"a", b"{"), 3, found.append)
     for chunk in chunks:
         framer.feed(chunk)
-    framer.end()
+    framer.end(is_whole=True)
 
     assert sum(map(len, found)) <= sum(map(len, chunks))
 
 
 def test_an_event_without_end_is_given_up(monkeypatch):
     monkeypatch.setattr(framing, "_MOST_BYTES", 100)
+    monkeypatch.setattr(framing, "_BATCH_BYTES", 50)
 
     assert framed(framing.Lines, [b" " * 60, b" " * 60, b"{}\n"]) == []
+
+
+@quick
+@given(cuts, st.lists(st.sampled_from(["\n\n", "\r\n\r\n", "\r\r"]), min_size=1, max_size=3))
+def test_running_usage_keeps_the_last_of_each_marker_even_with_mixed_breaks(at, breaks):
+    events = [{"usage": count, **({"queries": 1} if count == 7 else {})} for count in range(300)]
+    ends = itertools.cycle(breaks)
+    body = "".join(f"data: {json.dumps(each)}{next(ends)}" for each in events).encode()
+
+    found = framed(framing.ServerSentEvents, split(body, at), (MARK, b'"queries"'), kept=2)
+
+    assert (found[0], found[-2:]) == (events[0], events[-2:])
+    assert events[7] in found
+    assert [each["usage"] for each in found] == sorted({each["usage"] for each in found})
 
 
 BILL = Bill(input=900, output=80, model="gpt-5")

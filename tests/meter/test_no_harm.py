@@ -11,8 +11,8 @@ from unittest import mock
 import aiohttp
 import httpx
 import pytest
-import requests
 import respx
+import urllib3
 import vcr
 
 import ocp_integrations as ocp
@@ -132,8 +132,8 @@ def test_vcrpy_recording_replaying_and_gone(client, meter_first, provider, tmp_p
 
 
 def test_a_mock_of_a_wrapped_method_is_left_as_the_test_made_it():
-    with mock.patch.object(requests.adapters.HTTPAdapter, "send") as send, ocp.run():
-        assert vars(requests.adapters.HTTPAdapter)["send"] is send
+    with mock.patch.object(urllib3.HTTPConnectionPool, "urlopen") as send, ocp.run():
+        assert vars(urllib3.HTTPConnectionPool)["urlopen"] is send
 
 
 @pytest.mark.faulty

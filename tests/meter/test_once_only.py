@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import ocp_integrations as ocp
 from ocp_integrations.cost.prices import Prices
 from ocp_integrations.cost.tokens import CUT_SHORT, REPLAYED, UNMETERED, Reply, Tokens
+from ocp_integrations.document.vocabulary import UNMETERED_REASONS
 from ocp_integrations.mapping.facts import RequestEnded, RequestSent
 from ocp_integrations.mapping.totals import RunningTotals
 from ocp_integrations.recording.requests import Request
@@ -29,6 +30,18 @@ BILL = Bill(input=1000, output=200, cache_read=300, reasoning=50)
 def ask(provider):
     client = openai.OpenAI()
     return lambda body=CHAT: client.chat.completions.create(**body)
+
+
+@pytest.fixture
+def in_doubt(provider, runs):
+    """Checks that a run has the provider's ledger, and says that a report by hand may be missing from it."""
+
+    def check(run, requests=1):
+        assert (run.totals.requests, run.totals.complete) == (requests, False)
+        assert run.totals.tokens == sum(bill.all_input + bill.output for bill in provider.ledger)
+        assert runs.one()["attempts"][0]["ext"][UNMETERED_REASONS] == ["possible_repeat"]
+
+    return check
 
 
 @pytest.mark.parametrize(
@@ -92,7 +105,9 @@ def test_equal_requests_in_threads_each_reported_by_hand(provider, exact):
 
 @pytest.mark.parametrize("is_early", [False, True], ids=["after", "before"])
 @pytest.mark.parametrize("is_embedding", [False, True], ids=["chat", "embedding"])
-def test_the_reply_wins_over_an_estimate(is_embedding, is_early, ask, provider, exact):
+def test_the_reply_wins_over_an_estimate_which_may_be_another_request(
+    is_embedding, is_early, ask, provider, in_doubt
+):
     provider.script(Say(bill=Bill(input=1000, output=0) if is_embedding else BILL))
 
     def send():
@@ -107,10 +122,10 @@ def test_the_reply_wins_over_an_estimate(is_embedding, is_early, ask, provider, 
         for act in (estimate, send) if is_early else (send, estimate):
             act()
 
-    exact(run)
+    in_doubt(run)
 
 
-def test_the_replies_win_over_an_estimate_of_their_sum(ask, provider, exact):
+def test_the_replies_win_over_an_estimate_of_their_sum(ask, provider, in_doubt):
     provider.answer = lambda asked: Say(bill=BILL)
 
     with ocp.run() as run:
@@ -118,7 +133,53 @@ def test_the_replies_win_over_an_estimate_of_their_sum(ask, provider, exact):
             ask()
         run.usage("gpt-5", input_tokens=4000, output_tokens=550)
 
-    exact(run, requests=3)
+    in_doubt(run, requests=3)
+
+
+@pytest.mark.foreign  # the report is of a request that this provider never saw
+@pytest.mark.parametrize("is_response", [False, True], ids=["with its price", "with its id"])
+def test_a_like_request_that_is_told_apart_counts(is_response, ask, provider):
+    provider.script(Say(bill=BILL))
+
+    with ocp.run() as run:
+        response = ask()
+        if is_response:
+            run.usage(response.model_copy(update={"id": response.id[:-1] + "x"}))
+        else:
+            run.usage("gpt-5", input_tokens=1290, output_tokens=210, usd=0.01)
+
+    assert (run.totals.requests, run.totals.tokens, run.totals.complete) == (2, 3000, True)
+
+
+def test_a_response_stays_with_the_run_that_sent_it(ask, provider, exact):
+    with ocp.run() as sender:
+        response = ask()
+    with ocp.run() as other:
+        other.usage(response)
+
+    exact(sender)
+    assert (other.totals.requests, other.totals.usd, other.totals.complete) == (0, 0, True)
+
+
+def test_another_runs_response_without_an_id_is_not_added_and_is_marked(provider):
+    provider.answer = lambda asked: Say(bill=Bill(input=7, output=0))
+
+    def embed():
+        return openai.OpenAI().embeddings.create(model="text-embedding-3-small", input=MARKER)
+
+    with ocp.run() as first:
+        response = embed()
+    with ocp.run() as second:
+        second.usage(embed())
+    first.usage(response)
+    with ocp.run() as other:
+        other.usage(response)
+
+    assert [(each.totals.tokens, each.totals.complete) for each in (first, second, other)] == [
+        (7, True),
+        (7, True),
+        (0, False),
+    ]
 
 
 def test_a_response_from_outside_any_run_moves_to_the_run_that_reports_it(ask, provider, exact, runs):

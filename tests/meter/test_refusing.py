@@ -1,6 +1,8 @@
 """Past a limit, no client sends a request, none tries again, and the caller gets the limit's own error."""
 
 import asyncio
+import http.client
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -64,6 +66,17 @@ def test_threads_cannot_pass_an_inner_blocks_limit_together(provider, exact):
         CALLERS["requests post"](chat_url(provider))
 
     exact(run, requests=4)
+
+
+def test_a_connection_can_be_used_again_after_a_refusal(provider):
+    connection = http.client.HTTPConnection(provider.url.removeprefix("http://"))
+
+    with pytest.raises(ocp.LimitExceeded), ocp.run(max_requests=1):
+        CALLERS["openai"](None)
+        connection.request("POST", "/v1/chat/completions", json.dumps(CHAT))
+    connection.request("POST", "/v1/messages/count_tokens", "{}")
+
+    assert json.load(connection.getresponse()) == {"input_tokens": 10}
 
 
 def test_other_traffic_still_leaves(provider):

@@ -7,7 +7,9 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
+from ocp_integrations.cost.gaps import Gap
 from ocp_integrations.cost.hosts import provider_at, region_at
+from ocp_integrations.cost.wire.bodies import Body
 
 Format = Literal[
     "chat",
@@ -24,6 +26,7 @@ Format = Literal[
     "invoke",
     "cohere",
     "ollama",
+    "extracted",  # one of a listed provider's, for genai-prices to read
     "opaque",  # billed, but the reply does not say for what
 ]
 
@@ -33,9 +36,11 @@ class Endpoint(Struct, frozen=True, gc=False):
     provider: str | None  # None on a host that we do not know
     model: str | None = None  # where the path names it
     is_poll: bool = False  # it asks after an earlier request, and spends nothing itself
-    # False where any web service could have this path, so that the request has to name a model too.
+    # False where any web service could have this path, so that the request must have the field `sign` too.
     is_certain: bool = True
     region: str | None = None
+    gap: Gap | None = None  # why an opaque reply shows no usage
+    sign: str = "model"
 
 
 _GOOGLE_MODEL = r"/(?:models|tunedModels|endpoints)/(?P<model>[^/:]+):"
@@ -61,25 +66,50 @@ _POSTS: tuple[tuple[str, Format, str | None], ...] = (
     (r"/models/(?P<model>[^/:]*embedding[^/:]*):predict", "gemini", "google"),
     (r"/anthropic/models/(?!count-tokens)(?P<model>[^/:]+):(?:raw|streamRaw)Predict", "messages", "google"),
     (r"/mistralai/models/(?P<model>[^/:]+):(?:raw|streamRaw)Predict", "chat", "google"),
-    (r"/models/(?P<model>(?:imagen|veo|lyria)[^/:]*):predict(?:LongRunning)?", "opaque", "google"),
-    (r"/cachedContents", "opaque", "google"),  # billed by the hour for as long as it is kept
     (r"/model/(?P<model>.+)/converse(?:-stream)?", "converse", "aws"),
     (r"/model/(?P<model>.+)/invoke(?:-with-response-stream)?", "invoke", "aws"),
+    (r"/serving-endpoints/(?P<model>[^/]+)/invocations", "extracted", "databricks"),
+    (r"/ai/run/(?P<model>@.+)", "extracted", "cloudflare"),
 )
 _POLLS: tuple[tuple[str, Format, str | None], ...] = (
     (r"/responses/resp_[^/]+(?:/cancel)?", "responses", None),
     (r"/v1(?:alpha|beta1?)?(?:/projects/.+)?/interactions/[^/]+(?:/cancel)?", "interactions", "google"),
 )
-# Hosted agents and video jobs, on their own provider's host only.
-_OPAQUE = {
-    "openai": r"/videos(?:/[^/]+/remix)?|/threads(?:/[^/]+)?/runs",
-    "azure": r"/videos|/threads(?:/[^/]+)?/runs",
-    "aws": r"/agentAliases/.+/text|/retrieveAndGenerate(?:Stream)?|/flows/.+/aliases/[^/]+|/async-invoke",
-    "mistral": r"/v1/conversations(?:/[^/]+(?:/restart)?)?",
-    "elevenlabs": r"/text-to-speech/.+|/speech-to-text",
-}
-# A run on a LangGraph server, if the request names an assistant. A bare /runs is also where traces are sent.
-_REMOTE_GRAPH = r"(?:/threads/[^/]+/runs|/runs/stream|/runs/wait)$"
+# Work whose reply does not show its bill: the end of a path, the reason, and a field that the request must
+# have where other services could have that path too.
+_OPAQUE: tuple[tuple[str, Gap, str | None], ...] = (
+    (r"/v1/messages/batches", "batch", "custom_id"),  # Anthropic
+    (r"/v2/batches|/embed-jobs", "batch", "model"),  # Cohere
+    (r"/batches", "batch", "input_file_id"),  # OpenAI and those that copy it
+    (r"/batches/[^/]+/requests", "batch", "batch_requests"),  # xAI
+    (r"/v1/batch/jobs", "batch", "endpoint"),  # Mistral
+    (_GOOGLE_MODEL + r"(?:batchGenerateContent|asyncBatchEmbedContent)", "batch", None),
+    (r"/batchPredictionJobs|/batchInferenceJobs|/model-invocation-job", "batch", None),
+    (r"/fine_tuning/jobs|/fine-tunes", "job", "model"),
+    (r"/tuningJobs|/tunedModels|/model-customization-jobs|/async-invoke", "job", None),
+    (r"/evals/[^/]+/runs", "job", "data_source"),
+    (r"/evaluation-jobs", "job", "evaluationConfig"),
+    (r"/videos(?:/generations|/edits|/extensions|/[^/]+/remix)?", "job", "prompt"),
+    (_GOOGLE_MODEL + r"predictLongRunning", "job", None),
+    (r"/cachedContents", "cache_storage", "model"),
+    # OpenAI's Assistants and LangGraph's server. A bare /runs is also where traces are sent.
+    (r"/threads(?:/[^/]+)?/runs|/runs/stream|/runs/wait", "remote_agent", "assistant_id"),
+    (r"/runs/[^/]+/submit_tool_outputs", "remote_agent", None),
+    (r"/v1/conversations(?:/[^/]+(?:/restart)?)?", "remote_agent", "inputs"),  # Mistral
+    (r"/agentAliases/.+/text|/retrieveAndGenerate(?:Stream)?", "remote_agent", None),
+    (r"/flows/.+/aliases/[^/]+", "remote_agent", "inputs"),
+    (r"/runtimes/.+/invocations|/reasoningEngines/[^/]+:(?:query|streamQuery)", "remote_agent", None),
+    (r"/realtime/calls(?:/[^/]+/accept)?", "unknown_format", None),  # by WebRTC or telephone
+    (r"/models/(?P<model>(?:imagen|lyria)[^/:]*):predict", "unknown_format", None),
+    (r"/publishers/[^/]+/models/(?!count-tokens)(?P<model>[^/:]+):\w*[pP]redict", "unknown_format", None),
+    (r"/v1/text-to-speech/.+", "unknown_format", "text"),  # ElevenLabs
+    (r"/v1/speech-to-text", "unknown_format", "model_id"),
+)
+# On these providers' hosts, a path that the tables above lack is no model request. Modal's are users' apps.
+_ALL_PATHS_KNOWN = frozenset(
+    {None, "anthropic", "aws", "azure", "cohere", "google", "mistral", "modal", "openai"}
+)
+_FREE = re.compile("token|moderation|secret|session").search
 _AZURE_DEPLOYMENT = r"/openai/deployments/([^/]+)/"
 _DISTINCTIVE = ("/chat/completions", "/audio/transcriptions", "/audio/translations", "/images/edits")
 # Other traffic is turned away by these two, before any pattern is tried.
@@ -88,26 +118,36 @@ _ENDINGS = tuple(
     /completions /sonar /responses /compact /decisions /systemone /v1/messages /chat /generate /embed
     embeddings /rerank /generations /edits /variations /speech /transcriptions /translations /ocr /cancel
     /interactions Content Contents predict Predict LongRunning /converse -stream invoke /videos /remix /runs
-    /runs/stream /runs/wait /text Generate GenerateStream -to-text
+    /runs/stream /runs/wait /text Generate GenerateStream -to-text /batches /requests jobs Jobs -job
+    /fine-tunes /tunedModels /extensions _tool_outputs /invocations :query :streamQuery /calls /accept
     """.split()
 )
-_MIDDLES = re.compile("/(?:aliases/|v1/conversations|text-to-speech/)").search
+_MIDDLES = re.compile("/(?:aliases/|v1/conversations|text-to-speech/|ai/run/)").search
 
 
-def endpoint_of(method: str, host: str, path: str) -> Endpoint | None:
+def endpoint_of(method: str, host: str, path: str, body: Body | None = None) -> Endpoint | None:
     """None for any other traffic, and for free calls such as token counts and listings.
 
     Args:
         method: In capitals.
         host: Without a port.
         path: Without a query, percent-encoded or not.
+        body: The request's. With it, a path that is not known here is found on a listed provider's host.
     """
     if method == "POST":
         path = path.rstrip("/")
-        return _posted(host, path) if path.endswith(_ENDINGS) or _MIDDLES(path) else None
+        known = _posted(host, path) if path.endswith(_ENDINGS) or _MIDDLES(path) else None
+        return known or (_listed(host, path) if has_field(body, "model") else None)
     if method == "GET" and ("/responses/resp_" in path or "/interactions/" in path):
         return _polled(host, path)
     return None
+
+
+def has_field(body: Body | None, name: str) -> bool:
+    """Whether a request's JSON or form seems to have this field, without parsing what no run asked for."""
+    if isinstance(body, bytes):
+        return f'"{name}"'.encode() in body
+    return body is not None and (f'"{name}"' if isinstance(body, str) else name) in body
 
 
 @lru_cache(maxsize=256)
@@ -123,12 +163,18 @@ def _posted(host: str, path: str) -> Endpoint | None:
             if provider is None or (provider, implied) == ("openai", "openai-decisions"):
                 provider = implied
             return Endpoint(format, provider, model, False, is_certain, region_at(host, path))
-    for owner, pattern in _OPAQUE.items():
-        if re.search(f"(?:{pattern})$", path) and provider_at(host, path) == owner:
-            return Endpoint("opaque", owner)
-    if re.search(_REMOTE_GRAPH, path):
-        return Endpoint("opaque", None, is_certain=False)
+    for pattern, gap, sign in _OPAQUE:
+        if match := re.search(f"(?:{pattern})$", path):
+            model = match.groupdict().get("model")
+            provider = provider_at(host, path)
+            return Endpoint("opaque", provider, model, is_certain=not sign, gap=gap, sign=sign or "model")
     return _polled(host, path) if path.endswith("/cancel") else None
+
+
+@lru_cache(maxsize=256)
+def _listed(host: str, path: str) -> Endpoint | None:
+    provider = None if _FREE(path) else provider_at(host, path)
+    return None if provider in _ALL_PATHS_KNOWN else Endpoint("extracted", provider, is_certain=False)
 
 
 def _polled(host: str, path: str) -> Endpoint | None:

@@ -15,7 +15,8 @@ from ocp_integrations.cost.tokens import CUT_SHORT, REPLAYED, UNMETERED, Reply, 
 from ocp_integrations.cost.wire import anthropic, bedrock, cohere, gemini, media, ollama, openai
 from ocp_integrations.cost.wire.bedrock import Header
 from ocp_integrations.cost.wire.bodies import Asked, Body, WithTools, asked_in, decoded, image_model
-from ocp_integrations.cost.wire.endpoints import Endpoint, Format
+from ocp_integrations.cost.wire.endpoints import Endpoint, Format, has_field
+from ocp_integrations.cost.wire.extracted import extracted_reply
 from ocp_integrations.cost.wire.openai_usage import gateways_usd, reported_usd
 
 _GROQS_LEAST_SECONDS = 10  # that it bills for a transcription
@@ -26,17 +27,17 @@ class Exchange:
 
     Attributes:
         requested: What the request asks for.
-        markers: A stream's event is worth giving to `event` if it is the first or holds one of these. Empty
-            when every event is.
+        markers: A stream's event is worth giving to `event` if it is the first or holds one of these.
+        events_kept: How many of the last events with each marker count, since a model's text can hold one.
         reads_body: False when a whole reply's body, such as audio, says nothing about the bill.
     """
 
     __slots__ = ("_asked", "_endpoint", "_first", "_marked", "_sent", "requested")
     markers: ClassVar[tuple[bytes, ...]] = (b'"usage"',)
+    events_kept: ClassVar[int] = 3
     reads_body: ClassVar[bool] = True
     _shape: ClassVar[type[Struct]]
     _reader: ClassVar[Callable[[Any], Reply]]
-    _events_kept: ClassVar[int] = 3  # for each marker, since a model's text can hold one too
 
     def __init__(self, endpoint: Endpoint, asked: Asked, sent: Body | None) -> None:
         self.requested = Requested(endpoint.model or asked.name, endpoint.provider, asked.effort)
@@ -54,7 +55,7 @@ class Exchange:
         """Take the JSON of one event of a stream. It is parsed at the end, if no later one replaces it."""
         if not self._first:
             self._first = data
-            self._marked = {marker: deque(maxlen=self._events_kept) for marker in self.markers or (b"",)}
+            self._marked = {marker: deque(maxlen=self.events_kept) for marker in self.markers}
         for marker, events in self._marked.items():
             if marker in data:
                 events.append(data)
@@ -135,7 +136,7 @@ class _Messages(Exchange):
     __slots__ = ()
     markers = (b'"output_tokens"', b'"content_block":')
     _shape, _reader = anthropic.Message, anthropic.messages_reply
-    _events_kept = 256
+    events_kept = 256
 
     def _streamed(self, header: Header, /, *marked: Sequence[bytes]) -> Reply:
         with_usage, starts = marked
@@ -150,7 +151,8 @@ class _Gemini(Exchange):
     def _whole(self, body: bytes, header: Header) -> Reply:
         if body[:16].lstrip().startswith(b"["):  # a stream, asked for without `alt=sse`
             with ignoring(ValueError, RecursionError):
-                for event in msgspec.json.decode(body, type=list[Raw]):
+                events = msgspec.json.decode(body, type=list[Raw])
+                for event in events if self.markers[1] in body else events[-self.events_kept :]:
                     self.event(bytes(event))
             return self.streamed(header)
         return gemini.gemini_reply(decoded(body, gemini.Content), self.requested.model)
@@ -178,7 +180,7 @@ class _Converse(Exchange):
 
 class _Invoke(Exchange):
     __slots__ = ()
-    markers = ()
+    markers = (b'"bytes"',)  # which every event has
 
     def _whole(self, body: bytes, header: Header) -> Reply:
         return bedrock.invoke_reply(body, header)
@@ -269,8 +271,22 @@ class _Ocr(Exchange):
     def _whole(self, body: bytes, header: Header) -> Reply:
         reply = media.ocr_reply(decoded(body, media.Result))
         if self._sent and decoded(self._sent, _Annotations) not in (None, _Annotations()):
-            return replace(reply, units=tuple(("annotated_pages", pages) for _, pages in reply.units))
+            return replace(
+                reply, units=tuple(("input_annotated_document_pages", pages) for _, pages in reply.units)
+            )
         return reply
+
+
+class _Extracted(Exchange):
+    __slots__ = ()
+    markers = (b'"usage"', b"[DONE]")
+
+    def _whole(self, body: bytes, header: Header) -> Reply:
+        return extracted_reply(self._endpoint.provider, body)
+
+    def _streamed(self, header: Header, /, *marked: Sequence[bytes]) -> Reply:
+        reply = super()._streamed(header, *marked)
+        return reply if b"[DONE]" in marked[1] else replace(reply, partial=True)
 
 
 class _Opaque(Exchange):
@@ -279,6 +295,9 @@ class _Opaque(Exchange):
 
     def _whole(self, body: bytes, header: Header) -> Reply:
         return UNMETERED
+
+    def _completed(self, reply: Reply) -> Reply:
+        return replace(reply, gap=self._endpoint.gap)
 
 
 _EXCHANGES: dict[Format, type[Exchange]] = {
@@ -296,6 +315,7 @@ _EXCHANGES: dict[Format, type[Exchange]] = {
     "invoke": _Invoke,
     "cohere": _Cohere,
     "ollama": _Ollama,
+    "extracted": _Extracted,
     "opaque": _Opaque,
 }
 
@@ -308,10 +328,11 @@ def exchange_for(endpoint: Endpoint, body: Body | None) -> Exchange | None:
         body: The request's JSON, or the fields of its form. None where it is not at hand.
     """
     asked = asked_in(body)
-    if endpoint.format == "opaque" and endpoint.provider is None:  # many services have "runs"
-        is_one = bool(asked.assistant_id)
-    else:
-        is_one = body is None or bool(asked.name)
-    if not (is_one or endpoint.is_certain):
-        return None
+    if not endpoint.is_certain:
+        if body is None:
+            is_one = bool(endpoint.provider or not endpoint.gap)
+        else:
+            is_one = has_field(body, endpoint.sign) if endpoint.gap else bool(asked.name)
+        if not is_one:
+            return None
     return _EXCHANGES[endpoint.format](endpoint, asked, body)

@@ -15,6 +15,9 @@ from ocp_integrations.cost.tokens import CUT_SHORT, Reply, Tokens, checked_token
 from ocp_integrations.cost.wire.bodies import Skipped, decoded
 
 _MEDIA = {"audio": "audio", "image": "image", "document": "image", "video": "video", "text": "text"}
+# Google's older clients ask for enums as numbers.
+_MODALITIES = {1: "text", 2: "image", 3: "video", 4: "audio", 5: "document"}
+_TRAFFIC_TYPES = {2: "provisioned_throughput", 3: "priority", 4: "flex"}
 _GROUNDING_TOOLS = {
     "google_search": "web_searches",
     "google_maps": "maps_searches",
@@ -119,15 +122,19 @@ def _tokens(counts: list[Any], inward: list[Any], cached: list[Any], outward: li
 def _by_medium(name: str, details: list[Any], *, with_text: bool = False) -> tuple[tuple[str, int], ...]:
     counts: dict[str, int] = {}
     for each in details:
-        medium = _MEDIA.get((word(field(each, "modality")) or "").lower())
+        medium = _MEDIA.get((_enum_name(field(each, "modality"), _MODALITIES) or "").lower())
         count = field(each, "token_count") or field(each, "tokens")
         if medium and (with_text or medium != "text") and is_count(count):
             counts[name.format(medium)] = counts.get(name.format(medium), 0) + count
     return tuple(counts.items())
 
 
+def _enum_name(value: Any, names: dict[int, str]) -> str | None:
+    return names.get(value) if isinstance(value, int) else word(value)
+
+
 def gemini_tier(usage: Any) -> str | None:
-    tier = word(field(usage, "service_tier") or field(usage, "traffic_type"))
+    tier = word(field(usage, "service_tier")) or _enum_name(field(usage, "traffic_type"), _TRAFFIC_TYPES)
     return tier and tier.lower().removeprefix("on_demand_").removeprefix("traffic_type_")
 
 
@@ -210,7 +217,7 @@ def interaction_reply(interaction: Any, model: str | None = None) -> Reply:
     get = getter(interaction)
     usage, served = get("usage"), word(get("model") or get("agent"))
     if word(get("status")) in ("queued", "in_progress"):
-        return replace(CUT_SHORT, model=served, response_id=word(get("id")))
+        return replace(CUT_SHORT, model=served, response_id=word(get("id")), gap="background")
     tokens = _tokens(
         [
             field(usage, f"total_{name}_tokens")

@@ -111,13 +111,15 @@ def responses_reply(given: Any, *, through_litellm: bool = False) -> Reply:
     response = shaped(given, Response)
     model, response_id = word(response.model), word(response.id)
     if response.status in _PENDING:
-        return replace(CUT_SHORT, model=model, response_id=response_id)
+        return replace(
+            CUT_SHORT, model=model, response_id=response_id, gap="background" if response.background else None
+        )
     usage = shaped(response.usage, Usage)
     usd = reported_usd(usage, through_litellm=through_litellm)
     reply = Reply(openai_tokens(usage), model, "billed", word(response.service_tier), usd, response_id)
     output = response.output if isinstance(response.output, list) else []
     calls = [item for item in output if field(item, "type") not in _FREE_ITEMS]
-    if not (calls or response.tool_usage):
+    if not (calls or response.tool_usage or usage.tool_calls_details):
         return reply
     return replace(reply, units=_tool_fees(response, calls), parts=_image_parts(response, calls))
 
@@ -135,6 +137,8 @@ def _tool_fees(response: Any, calls: list[Any]) -> tuple[tuple[str, float], ...]
                 word(field(call, "container_id") or field(field(call, "environment"), "container_id"))
             )
     billable = field(field(field(response, "tool_usage"), "web_search"), "num_requests")
+    if details := field(field(response, "usage"), "tool_calls_details"):  # Perplexity
+        billable = field(field(details, "search_web"), "invocation")
     if is_count(billable):
         counts["web_searches"] = billable
     return checked_units(**counts, code_executions=len(containers))

@@ -50,6 +50,7 @@ class Usage(Struct, gc=False):
     reasoning_tokens: Any = None
     citation_tokens: Any = None
     num_search_queries: Any = None
+    tool_calls_details: Any = None
     # Mistral
     num_cached_tokens: Any = None
     prompt_audio_seconds: Any = None
@@ -79,7 +80,9 @@ def openai_tokens(given: Any) -> Tokens | None:
     if usage.is_byok is not None or usage.cache_read_input_tokens or usage.cache_creation_input_tokens:
         prompt, read = _as_gateways_count(usage, prompt, output, read or 0, written or 0)
     reasoning = usage.reasoning_tokens or outward.reasoning_tokens
-    if not usage.prompt_audio_seconds:  # Mistral counts audio only in the total
+    if usage.num_search_queries is not None and is_count(reasoning) and is_count(output):
+        output += reasoning  # Perplexity counts reasoning in neither the output nor the total
+    elif not usage.prompt_audio_seconds:  # Mistral counts audio only in the total
         output, reasoning = with_hidden_reasoning(prompt, output, reasoning, usage.total_tokens)
     has_other = (
         inward.audio_tokens
