@@ -27,6 +27,7 @@ from ocp_integrations.shim import (
     has_field,
     has_limit,
     limit_reached,
+    parents_run,
     payer,
     stray_run,
     warn_once,
@@ -76,7 +77,7 @@ def start_try(endpoint: Endpoint, body: Body) -> "Try | None":
         return None
     run, step_key, within = payer()
     if run is None and not endpoint.is_poll and (endpoint.is_certain or has_field(body, endpoint.sign)):
-        run = stray_run()
+        run = parents_run() or stray_run()
         if run is None:
             warn_once("request outside a run", _OUTSIDE_ANY_RUN)
     if run is None or not watches_clients(run):

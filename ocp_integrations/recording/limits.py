@@ -11,14 +11,13 @@ from ocp_integrations.recording.endings import LimitExceeded
 from ocp_integrations.recording.live import LiveRun
 from ocp_integrations.recording.options import LIMIT_OPTIONS
 
-_REMEDIES = {
+_REMEDIES: dict[str, str] = {
     "price": "{model} has no price. Give its rates or an alias in prices=, or use max_requests.",
     "usage": (
         "a reply of {model} carried no usage. For a stream, ask for it with stream_usage=True (LangChain), "
         "ModelSettings(include_usage=True) (Agents SDK) or stream_options={{'include_usage': True}}; "
         "or use max_requests."
     ),
-    **EXPLANATIONS,
 }
 
 
@@ -139,4 +138,6 @@ def _limits_here(run: LiveRun) -> list[RunLimit]:
 
 
 def _explained(unknown: UnknownSpend) -> str:
+    if unknown.lacks in EXPLANATIONS:
+        return EXPLANATIONS[unknown.lacks]
     return _REMEDIES[unknown.lacks].format(model=repr(unknown.model) if unknown.model else "a model")

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from enum import IntEnum
 from itertools import count
 from time import perf_counter_ns, time_ns
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ocp_integrations._guard import guarded, ignoring
 from ocp_integrations._trouble import logger
@@ -22,6 +22,9 @@ from ocp_integrations.recording.options import overlay, recording_disabled
 from ocp_integrations.storage import service
 from ocp_integrations.storage.draft import Draft, State
 from ocp_integrations.storage.names import derived_run_id, new_run_id
+
+if TYPE_CHECKING:
+    from ocp_integrations.recording.children import SharedFile
 
 _DESCRIBING = frozenset(("labels", "task", "acceptance", "provenance", "variant"))
 _TEXT_LENGTH = 10_000
@@ -51,6 +54,7 @@ class LiveRun:
 
     was_stopped = False  # by a limit
     is_stray = False  # it collects the requests that are made outside any run
+    children: "SharedFile | None" = None  # where its child processes report their requests
 
     def __init__(self, ambient: Json, run_id: str | None = None, started_us: int | None = None) -> None:
         global _latest_start_ns
@@ -177,6 +181,8 @@ class LiveRun:
 
     def running_totals(self) -> RunningTotals:
         """Up to date. Call `earlier_facts` first, which may wait for the store, and then hold `locked`."""
+        if self.children:
+            self.children.read_into(self)
         prices = self.draft.options["prices"]
         self._totals = self._totals or RunningTotals(prices)
         self._totals.read(self.draft.log(), prices)
@@ -201,8 +207,12 @@ class LiveRun:
         """The last release stores the run. For a `holder` that holds nothing, it is `save_if_closed`."""
         if self.holds:
             self._released_ns = perf_counter_ns()
+        if self.children:
+            self.children.read_into(self)
         if self._is_recorded():
             call_blocking(self._storage.close, self.draft, self, holder)
+            if self.children and not self.holds:
+                self.children.close(self)
             return
         logger.debug(
             "Run %s is not stored: OCP_DISABLED is set, or it was discarded, or it began before a fork",
