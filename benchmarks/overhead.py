@@ -1,9 +1,10 @@
 """The CPU that recording adds to a run, beside the other recorders.
 
-    python -m benchmarks.overhead langgraph|openai_agents|crewai|otel [--clients] [--only WORKLOAD]
+    python -m benchmarks.overhead langgraph|openai_agents|crewai|otel [--clients [--latency SECONDS]]
 
 With --clients, the programs call a provider on loopback through its real client, and each peer is set up to
-see those calls too. Without, the models are in-process fakes.
+see those calls too. Without, the models are in-process fakes. With --latency, each reply takes that long, as
+a real one does: caches go cold, runs are journaled, and background threads have time to wake.
 
 Each recorder lives in a process of its own. They take turns, in shuffled order, to run a batch; a
 recorder's cost is the median over rounds of its CPU time less that of the unrecorded batch of that round.
@@ -19,6 +20,7 @@ import statistics
 import tempfile
 import time
 from contextlib import closing, contextmanager
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -100,12 +102,12 @@ def ask(pipe, order):
     return pipe.recv()
 
 
-def sample(workload, pipes, rounds):
+def sample(workload, pipes, rounds, latency):
     """A peer that does not record this workload is left out."""
     first = {recorder: ask(pipe, workload) for recorder, pipe in pipes.items()}
     pipes = {recorder: pipe for recorder, pipe in pipes.items() if first[recorder] is not None}
     seconds = first["unrecorded"] / 1000
-    runs = max(1, round(BATCH_SECONDS / seconds))
+    runs = max(1, round(BATCH_SECONDS / (seconds + latency)))
     for _ in range(rounds if seconds < BATCH_SECONDS else max(2, rounds // 3)):
         yield {recorder: ask(pipes[recorder], runs) for recorder in random.sample(list(pipes), len(pipes))}
 
@@ -121,10 +123,17 @@ def row(workload, samples, recorders, peers):
     return f"| {workload} | {' | '.join(figures)} | {ratio} |"
 
 
+def answer_after(seconds, asked):
+    if seconds:
+        time.sleep(seconds)
+    return answer(asked)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("framework", choices=["langgraph", "openai_agents", "crewai", "otel"])
     parser.add_argument("--clients", action="store_true", help="use real clients on loopback")
+    parser.add_argument("--latency", type=float, default=0, help="seconds before each reply, with --clients")
     parser.add_argument("--also", action="append", choices=OUR_OTHER_SET_UPS, default=[])
     parser.add_argument("--only", action="append", help="a workload's exact name; may be repeated")
     parser.add_argument("--peer", action="append", choices=PEERS, help="leave the other peers out")
@@ -139,12 +148,15 @@ def main():
     samples = {}
     # Files stay until the end: ext4 is slower to create one while many have just been deleted.
     with tempfile.TemporaryDirectory() as root, closing(Provider()) as provider:
-        provider.answer = answer  # in this process, whose CPU is not counted
+        provider.answer = partial(
+            answer_after, arguments.latency
+        )  # in this process, whose CPU is not counted
         url = provider.openai_url if arguments.clients else None
         for _ in range(arguments.starts):
             with workers(arguments.framework, recorders, root, url) as (pipes, workloads):
                 for workload in arguments.only or workloads:
-                    samples.setdefault(workload, []).extend(sample(workload, pipes, arguments.rounds))
+                    taken = sample(workload, pipes, arguments.rounds, arguments.latency)
+                    samples.setdefault(workload, []).extend(taken)
                     provider.asked.clear()
     print(f"| CPU, ms a run | {' | '.join(recorders)} | ours / cheapest peer |")
     for workload, taken in samples.items():

@@ -16,6 +16,7 @@ BENCHMARKS = [
     ("langgraph", f"overhead langgraph --clients {BRIEFLY} {ALL_SET_UPS}", "| stream of 500 chunks |"),
     ("agents", f"overhead openai_agents {BRIEFLY} --peer openllmetry", "| 100 turns |"),
     ("agents", f"overhead openai_agents --clients {BRIEFLY}", "| 7 turns with a handoff |"),
+    ("agents", f"overhead openai_agents --clients --latency 0.02 {BRIEFLY} --peer openllmetry", "| 7 turns"),
     ("agents", f"overhead otel {BRIEFLY}", "| 200 turns |"),
     ("crewai", f"overhead crewai {BRIEFLY} --peer openllmetry", "| 30 tasks |"),
     ("crewai", f"overhead crewai --clients {BRIEFLY} --peer openllmetry", "| 5 tasks"),
