@@ -81,18 +81,18 @@ def from_signal_handler(error: BaseException) -> bool:
 
 def report_fault(hook: str, error: BaseException) -> None:
     """Log an error's type, its lines and the package versions. Never its text, which can quote a prompt."""
-    places = [
+    lines = [
         f"{frame.f_globals.get('__name__')}:{line}" for frame, line in traceback.walk_tb(error.__traceback__)
     ]
     name = type(error).__name__
-    logger.debug("%s raised %s at %s", hook, name, " > ".join(places))
+    logger.debug("%s raised %s at %s", hook, name, " > ".join(lines))
     warn_once(
         ("fault", hook, type(error)),
         "%s raised %s at %s. Your program goes on, but this run's record may be incomplete. "
         "Please report it with this line (%s). OCP_DISABLED=1 switches recording off.",
         hook,
         name,
-        " > ".join(places[-4:]),
+        " > ".join(lines[-4:]),
         _Versions(),
     )
 

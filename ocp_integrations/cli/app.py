@@ -8,12 +8,11 @@ import typer
 
 from ocp_integrations._version import __version__
 from ocp_integrations.cli.archive import archive, delete
-from ocp_integrations.cli.bill import bill
 from ocp_integrations.cli.compare import compare
 from ocp_integrations.cli.export import export
 from ocp_integrations.cli.record import record
 from ocp_integrations.cli.recover import recover
-from ocp_integrations.cli.report import caching, report
+from ocp_integrations.cli.report import bill, caching, report
 from ocp_integrations.cli.show import show
 from ocp_integrations.cli.signal import signal
 from ocp_integrations.cli.view import view

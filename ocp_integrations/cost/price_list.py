@@ -83,12 +83,12 @@ def _by_provider_id(discounts: dict[str, float], origin: str) -> dict[str, float
 
 
 def _explained(error: ErrorDetails) -> str:
-    place = error["loc"]
-    key = ".".join(part if part.isidentifier() else json.dumps(part) for part in map(str, place))
-    if len(place) > 1 and isinstance(error["input"], dict) and error["type"] != "missing":
+    path = error["loc"]
+    key = ".".join(part if part.isidentifier() else json.dumps(part) for part in map(str, path))
+    if len(path) > 1 and isinstance(error["input"], dict) and error["type"] != "missing":
         return f'{key}: expected a value, not a table; put a name that has a dot in quotes: "gpt-4.1"'
     if error["type"] == "extra_forbidden":
-        known = _PriceList if len(place) == 1 else _ModelRates
+        known = _PriceList if len(path) == 1 else _ModelRates
         return f"{key}: unknown key; the keys here are {', '.join(known.model_fields)}"
     if error["type"] == "model_type":
         return f"{key}: expected rates by stream, such as input and output"

@@ -105,7 +105,7 @@ def _found(host: str | None, name: str, is_named: bool, _minute: int) -> Listing
         return None
     # A document holds Bedrock's regional models under an id that is not one of their names.
     for spelling in dict.fromkeys((name, undated(name), name.removeprefix("regional."))):
-        for provider, model_name in _places(host, spelling, is_named):
+        for provider, model_name in _candidates(host, spelling, is_named):
             if provider and (listing := _listing(provider, model_name)):
                 return listing
     return None
@@ -128,7 +128,7 @@ def lists_provider(host: str) -> bool:
     return True
 
 
-def _places(host: str | None, name: str, is_named: bool) -> Iterator[tuple[str | None, str]]:
+def _candidates(host: str | None, name: str, is_named: bool) -> Iterator[tuple[str | None, str]]:
     """Where a name may be listed, likeliest first."""
     last_part = name.rpartition("/")[2]
     if host and host not in _OPEN_APIS and lists_provider(host):
@@ -137,7 +137,7 @@ def _places(host: str | None, name: str, is_named: bool) -> Iterator[tuple[str |
     maker = _closed_maker(last_part)
     if host in _OPEN_APIS:
         has_one_price = bool(is_named or maker or _API_NAMES.match(last_part.lower()))
-        yield from _places_by_name(host, name, has_one_price)
+        yield from _candidates_by_name(host, name, has_one_price)
     yield maker, last_part
 
 
@@ -151,7 +151,7 @@ def _closed_maker(name: str) -> str | None:
     return "openai" if re.match("claude|gemini|gpt-|grok", name) else None
 
 
-def _places_by_name(host: str | None, name: str, has_one_price: bool) -> Iterator[tuple[str | None, str]]:
+def _candidates_by_name(host: str | None, name: str, has_one_price: bool) -> Iterator[tuple[str | None, str]]:
     """Where to look a model up when the client does not identify the host.
 
     Anyone may serve open weights, at any price, so such a name must itself say who did.

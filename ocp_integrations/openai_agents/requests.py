@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ocp_integrations.openai_agents import internals, usage
-from ocp_integrations.openai_agents.models import Choice
+from ocp_integrations.openai_agents.model_choice import Choice
 from ocp_integrations.openai_agents.scopes import End, Scope
 from ocp_integrations.shim import (
     CUT_SHORT,

@@ -12,7 +12,7 @@ from agents import Agent, RunConfig
 from msgspec import Struct
 
 from ocp_integrations.openai_agents import internals
-from ocp_integrations.openai_agents.models import UNKNOWN, Choice, choice_of
+from ocp_integrations.openai_agents.model_choice import UNKNOWN, Choice, choice_of
 from ocp_integrations.shim import Guardrail, Piece, Workflow, distinct_names
 
 Handoffs = tuple[tuple[str, str], ...]

@@ -34,7 +34,7 @@ _NOTHING: Attributes = {}
 RecorderOf = Callable[[], RunRecorder | None]
 
 
-class Node(weakref.ref[ReadableSpan]):
+class TrackedSpan(weakref.ref[ReadableSpan]):
     """What is known of one span. It lasts as long as the span object, which can be a parent after its end."""
 
     span_id: int
@@ -54,20 +54,20 @@ class Tracker:
 
     def __init__(self) -> None:
         self.recent = evaluations.Recent()
-        self._nodes: dict[int, Node] = {}
+        self._spans: dict[int, TrackedSpan] = {}
         self._unended: Leftovers[int, Invocation] = Leftovers(MOST_OPEN_INVOCATIONS, self._evicted)
         self._dropped: deque[Invocation] = deque()
-        after_fork(self._nodes.clear)
+        after_fork(self._spans.clear)
         after_fork(self._dropped.clear)
 
     @guarded
     def start(self, span: Span, parent_context: SpanParent | None, recorder_of: RecorderOf) -> None:
-        parent = self._node_of(span.parent)
+        parent = self._tracked(span.parent)
         attributes = attributes_of(span)
         is_gen_ai = OPERATION in attributes
         if parent is None and not is_gen_ai and not span.name.startswith(INVOKE):
             return
-        if (known := self._nodes.get(span.context.span_id)) and known() is span:
+        if (known := self._spans.get(span.context.span_id)) and known() is span:
             return
         recorder = recorder_of() or _recorder_of_open_run(parent)
         if recorder is None or conventions.is_replay(span):
@@ -77,22 +77,25 @@ class Tracker:
             return
         if parent is None and is_gen_ai:
             parent = self._adopt(get_current_span(parent_context), recorder)
-        node = self._add(span, parent, recorder)
+        tracked = self._add(span, parent, recorder)
         if is_gen_ai:
-            self._recognise(node, span, attributes)
-            if parent is not None and node.role == "model":
+            self._recognise(tracked, span, attributes)
+            if parent is not None and tracked.role == "model":
                 parent.has_model_child = True
         elif span.name.startswith(INVOKE):
-            node.context = copy_context()
+            tracked.context = copy_context()
         elif span.name.startswith(EXECUTE_TOOL):
-            node.model = None
-        elif node.model is not None and conventions.FAILED_TRY in attributes:
-            node.role, node.model = "model", start_failed_try(attributes, node.invocation, node.model)
+            tracked.model = None
+        elif tracked.model is not None and conventions.FAILED_TRY in attributes:
+            tracked.role, tracked.model = (
+                "model",
+                start_failed_try(attributes, tracked.invocation, tracked.model),
+            )
 
     def end(self, span: ReadableSpan, recorder_of: RecorderOf) -> None:
-        node = self._node_of(span.context)
+        tracked = self._tracked(span.context)
         attributes = attributes_of(span)
-        if node is None:
+        if tracked is None:
             if OPERATION not in attributes and evaluations.NAME not in attributes and not span.events:
                 return
             if conventions.role_of(attributes) != "model" and not _evaluations_on(span, attributes):
@@ -100,18 +103,18 @@ class Tracker:
             recorder = recorder_of()
             if recorder is None or conventions.is_replay(span):
                 return
-            node = self._add(span, self._node_of(span.parent), recorder)
-        self._end(node, span, attributes)
+            tracked = self._add(span, self._tracked(span.parent), recorder)
+        self._end(tracked, span, attributes)
 
     @guarded
     def locate(self) -> Invocation | None:
-        if not self._nodes:
+        if not self._spans:
             return None
-        node = self._nodes.get(get_current_span().get_span_context().span_id)
-        if node is None:
+        tracked = self._spans.get(get_current_span().get_span_context().span_id)
+        if tracked is None:
             return None
-        self._look_again(node)
-        return node.invocation.innermost_open() if node.invocation else None
+        self._look_again(tracked)
+        return tracked.invocation.innermost_open() if tracked.invocation else None
 
     def evaluate(self, result: Attributes, span_id: int | None, *, is_here: bool) -> None:
         """Record an evaluation's result.
@@ -136,124 +139,130 @@ class Tracker:
                 return
             invocation.end(Outcome("canceled"), _NOTHING)
 
-    def _node_of(self, ids: SpanContext | None) -> Node | None:
-        return self._nodes.get(ids.span_id) if self._nodes and ids is not None else None
+    def _tracked(self, ids: SpanContext | None) -> TrackedSpan | None:
+        return self._spans.get(ids.span_id) if self._spans and ids is not None else None
 
-    def _add(self, span: ReadableSpan, parent: Node | None, recorder: RunRecorder) -> Node:
-        node = Node(span, self._collected)
-        node.span_id, node.recorder, node.handling = span.context.span_id, recorder, id(sys.exception())
+    def _add(self, span: ReadableSpan, parent: TrackedSpan | None, recorder: RunRecorder) -> TrackedSpan:
+        tracked = TrackedSpan(span, self._collected)
+        tracked.span_id, tracked.recorder, tracked.handling = (
+            span.context.span_id,
+            recorder,
+            id(sys.exception()),
+        )
         if parent is not None:
             self._look_again(parent)
-            node.invocation, node.model = parent.invocation, parent.model
-        self._nodes[node.span_id] = node
-        return node
+            tracked.invocation, tracked.model = parent.invocation, parent.model
+        self._spans[tracked.span_id] = tracked
+        return tracked
 
-    def _adopt(self, span: object, recorder: RunRecorder) -> Node | None:
+    def _adopt(self, span: object, recorder: RunRecorder) -> TrackedSpan | None:
         """Start to follow a GenAI span's parent.
 
         It may be a GenAI span too, whose attributes came after its start.
         """
         if not (isinstance(span, Span) and span.is_recording()):
             return None
-        return self._add(span, self._node_of(span.parent), recorder)
+        return self._add(span, self._tracked(span.parent), recorder)
 
-    def _look_again(self, node: Node) -> None:
-        if node.has_ended or node.role not in (None, "agent") or (span := node()) is None:
+    def _look_again(self, tracked: TrackedSpan) -> None:
+        if tracked.has_ended or tracked.role not in (None, "agent") or (span := tracked()) is None:
             return
-        if node.role is None:
-            self._recognise(node, span, attributes_of(span))
+        if tracked.role is None:
+            self._recognise(tracked, span, attributes_of(span))
         elif conventions.was_left_open(span):
-            self._end(node, span, attributes_of(span))
-            node.invocation = node.invocation and node.invocation.outer
+            self._end(tracked, span, attributes_of(span))
+            tracked.invocation = tracked.invocation and tracked.invocation.outer
 
-    def _end(self, node: Node, span: ReadableSpan, attributes: Attributes) -> None:
-        if node.has_ended:
+    def _end(self, tracked: TrackedSpan, span: ReadableSpan, attributes: Attributes) -> None:
+        if tracked.has_ended:
             return
-        node.has_ended = True
-        self._recognise(node, span, attributes)
-        node.context = None
+        tracked.has_ended = True
+        self._recognise(tracked, span, attributes)
+        tracked.context = None
         for result in _evaluations_on(span, attributes):
-            self.evaluate(result, node.span_id, is_here=True)
-        if node.role not in (None, "other"):
-            self._finish(node, span, attributes)
+            self.evaluate(result, tracked.span_id, is_here=True)
+        if tracked.role not in (None, "other"):
+            self._finish(tracked, span, attributes)
 
-    def _recognise(self, node: Node, span: ReadableSpan, attributes: Attributes) -> None:
-        if node.role is not None or (role := conventions.role_of(attributes)) is None:
+    def _recognise(self, tracked: TrackedSpan, span: ReadableSpan, attributes: Attributes) -> None:
+        if tracked.role is not None or (role := conventions.role_of(attributes)) is None:
             return
         if role in ("agent", "workflow"):
-            context = copy_context() if node.context is None else node.context
-            invocation = Invocation(span, attributes, node.invocation, context, node.recorder)
-            self._invoke(node, role, invocation)
+            context = copy_context() if tracked.context is None else tracked.context
+            invocation = Invocation(span, attributes, tracked.invocation, context, tracked.recorder)
+            self._invoke(tracked, role, invocation)
             invocation.copy_labels(attributes)
         else:
-            node.role = role
-            if role == "tool" or (role == "model" and node.has_model_child):
-                node.model = None
+            tracked.role = role
+            if role == "tool" or (role == "model" and tracked.has_model_child):
+                tracked.model = None
             elif role == "model":
-                node.model = start_model_span(
-                    attributes, node.invocation, node.model, conventions.may_be_native(span)
+                tracked.model = start_model_span(
+                    attributes, tracked.invocation, tracked.model, conventions.may_be_native(span)
                 )
 
-    def _invoke(self, node: Node, role: Role, invocation: Invocation) -> None:
-        if node.role is not None:  # another thread was quicker
+    def _invoke(self, tracked: TrackedSpan, role: Role, invocation: Invocation) -> None:
+        if tracked.role is not None:  # another thread was quicker
             return
-        node.invocation, node.role, node.model, node.context = invocation, role, None, None
-        self._unended.keep(node.span_id, invocation)
+        tracked.invocation, tracked.role, tracked.model, tracked.context = invocation, role, None, None
+        self._unended.keep(tracked.span_id, invocation)
         if not invocation.may_be_native:
             invocation.open()
         self.end_dropped()
 
-    def _finish(self, node: Node, span: ReadableSpan, attributes: Attributes) -> None:
+    def _finish(self, tracked: TrackedSpan, span: ReadableSpan, attributes: Attributes) -> None:
         raised = sys.exception()
-        if id(raised) == node.handling:
+        if id(raised) == tracked.handling:
             raised = None
-        stop, invocation = conventions.stop_of(span, attributes, raised), node.invocation
-        if node.role == "model":
-            if model := node.model:
+        stop, invocation = conventions.stop_of(span, attributes, raised), tracked.invocation
+        if tracked.role == "model":
+            if model := tracked.model:
                 reply = model.end(stop, attributes, raised)
                 if reply.tokens:
                     model.warn_if_unstoppable()
                 self.recent.remember(reply.response_id, (model.request.run, model.step_key))
-                self.recent.remember(node.span_id, (model.request.run, model.step_key))
-            node.model = None
-        elif node.role == "tool":
+                self.recent.remember(tracked.span_id, (model.request.run, model.step_key))
+            tracked.model = None
+        elif tracked.role == "tool":
             if invocation and invocation.is_open and (name := conventions.tool_name(attributes)):
                 duration_us = ((span.end_time or 0) - (span.start_time or 0)) // 1000
                 invocation.used_tool(name, duration_us, stop.ending != "finished")
-        elif self._unended.pop(node.span_id, None) and invocation:
-            if subject := self._subject(node.span_id):
-                self.recent.remember(node.span_id, subject)
+        elif self._unended.pop(tracked.span_id, None) and invocation:
+            if subject := self._subject(tracked.span_id):
+                self.recent.remember(tracked.span_id, subject)
                 # an evaluator's span wraps the function that calls the agent
                 if span.parent and invocation.outer is None:
                     self.recent.remember(span.parent.span_id, subject)
             invocation.end(stop, attributes)
 
     def _subject(self, span_id: int | None) -> Subject | None:
-        node = self._nodes.get(span_id or 0)
-        if node is None:
+        tracked = self._spans.get(span_id or 0)
+        if tracked is None:
             return None
-        self._look_again(node)
-        invocation = node.invocation
+        self._look_again(tracked)
+        invocation = tracked.invocation
         return (invocation.run, invocation.step_key) if invocation and invocation.is_open else None
 
-    def _collected(self, node: Node) -> None:
+    def _collected(self, tracked: TrackedSpan) -> None:
         # The garbage collector may call this under any lock, so the writing is left to `end_dropped`.
-        if self._nodes.get(node.span_id) is node:
-            self._nodes.pop(node.span_id, None)
-            if invocation := self._unended.pop(node.span_id, None):
+        if self._spans.get(tracked.span_id) is tracked:
+            self._spans.pop(tracked.span_id, None)
+            if invocation := self._unended.pop(tracked.span_id, None):
                 self._dropped.append(invocation)
 
     def _evicted(self, invocation: Invocation) -> None:
         message = "Over %d agent spans have not ended; the oldest are recorded as canceled. End each span."
         warn_once("too many open spans", message, MOST_OPEN_INVOCATIONS)
-        self._nodes.pop(invocation.ids.span_id, None)
+        self._spans.pop(invocation.ids.span_id, None)
         self._dropped.append(invocation)
 
 
-def _recorder_of_open_run(node: Node | None) -> RunRecorder | None:
-    """The recorder of the open run that `node` is in. A run is recorded to its end even after `close()`."""
-    invocation = node.invocation if node else None
-    return node.recorder if node and invocation and invocation.is_open and invocation.run.is_open else None
+def _recorder_of_open_run(tracked: TrackedSpan | None) -> RunRecorder | None:
+    """The recorder of the open run that the span is in. A run is recorded to its end even after `close()`."""
+    invocation = tracked.invocation if tracked else None
+    return (
+        tracked.recorder if tracked and invocation and invocation.is_open and invocation.run.is_open else None
+    )
 
 
 def _evaluations_on(span: ReadableSpan, attributes: Attributes) -> list[Attributes]:

@@ -7,8 +7,8 @@ from ocp_integrations.mapping.hints import gates_line
 from ocp_integrations.reading import Attempt, RunRecord, TraceLinks, report
 from ocp_integrations.reading.records import tier_of
 from ocp_integrations.reading.spend import spend_of
-from ocp_integrations.views.html.figures import price, spend_figures
 from ocp_integrations.views.html.graph import graph_of
+from ocp_integrations.views.html.packing import price, spend_figures
 
 
 def run_details(run: RunRecord, links: TraceLinks) -> Json:

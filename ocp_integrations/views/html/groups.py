@@ -15,7 +15,7 @@ from ocp_integrations.reading.corpus import Corpus
 from ocp_integrations.reading.rows import STATS_KEYS, Columns, whole_row
 from ocp_integrations.reading.spend import Spend
 from ocp_integrations.reading.sums import EACH_LABEL, LABEL, PERIODS, Key, Question, RunSums, Sums
-from ocp_integrations.views.html.figures import price
+from ocp_integrations.views.html.packing import price
 from ocp_integrations.views.html.pools import Pools
 
 RUN_KEYS = ("workflow", "setup", *STATS_KEYS)

@@ -1,15 +1,21 @@
-"""Data as the page holds it: gzipped JSON in base64, which a browser unpacks only when it is needed."""
+"""Data in the form that the page's scripts read: sums under the scripts' names, where None is unknown."""
 
 import gzip
 from base64 import b64encode
 
 import msgspec
 
+from ocp_integrations.cost.rates import STREAMS
+from ocp_integrations.document.vocabulary import Json
+from ocp_integrations.reading import Spend
+
 # Neighbouring runs are alike, so they pack well together; a batch is unpacked whole to show one of them.
 _BATCH_BYTES = 1_000_000
+Price = tuple[float | None, int, int]
 
 
 def packed(value: object) -> str:
+    """`value` as gzipped JSON in base64, which the browser unpacks only when it is needed."""
     return b64encode(gzip.compress(msgspec.json.encode(value), compresslevel=4, mtime=0)).decode()
 
 
@@ -32,3 +38,18 @@ class Batches:
 
     def all(self) -> list[str]:
         return [*self._full, packed(self._open)]
+
+
+def price(spend: Spend) -> Price:
+    """The known dollars, whether they leave something out, and whether some were apportioned."""
+    return spend.priced_usd, int(not spend.complete), int(spend.attempts_allocated > 0)
+
+
+def spend_figures(spend: Spend) -> Json:
+    streams = spend.streams
+    return {
+        "cost": price(spend),
+        "streams": None if spend.tokens is None else [streams[name] for name in STREAMS],
+        "tokens": spend.tokens,
+        "unmetered": not spend.tokens_complete,
+    }

@@ -1,20 +1,27 @@
-"""Data, styles and scripts joined into one file."""
+"""Joins data, styles and scripts into one HTML file, or into a notebook's output."""
 
 import hashlib
 import json
 import re
 from base64 import b64encode
+from collections.abc import Mapping
 from functools import cache
 from graphlib import TopologicalSorter
+from html import escape
 from importlib.resources import files
 from string import Template
+from typing import Any
 
 from ocp_integrations._version import __version__
 from ocp_integrations.document.vocabulary import Json
+from ocp_integrations.reading import read_run
+from ocp_integrations.views.html.contents import contents_of
+from ocp_integrations.views.text import printable, usd_of
 
 _STYLES = "theme layout tables charts spend timeline".split()
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./(\w+\.js)";\n', re.MULTILINE)
 _EXPORT = re.compile(r"^export ", re.MULTILINE)
+_FRAME_STYLE = "width:100%;height:900px;border:0;border-radius:12px;resize:vertical"
 
 
 def page_html(data: Json) -> str:
@@ -48,3 +55,18 @@ def _asset(name: str) -> str:
 
 def _hash_source(text: str) -> str:
     return f"'sha256-{b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+def notebook_html(document: Mapping[str, Any]) -> str:
+    """The run's page in a sandboxed frame, which cannot reach the notebook, its styles or the network.
+
+    The line above the frame is what is left where frames are stripped, as in an untrusted notebook.
+    """
+    run = read_run(document)
+    page = page_html(contents_of([run]) | {"embedded": True})
+    caption = f"Run {printable(run.id)}: {run.acceptance.result}, cost {usd_of(run.spend)}"
+    return (
+        f"<div><pre>{escape(caption)}</pre>"
+        f'<iframe title="Run" sandbox="allow-scripts" style="{_FRAME_STYLE}" srcdoc="{escape(page)}">'
+        "</iframe></div>"
+    )
