@@ -75,7 +75,7 @@ from ocp_integrations.recording.limits import has_limit, limit_reached, stopped_
 from ocp_integrations.recording.links import copy_labels, link_active_trace, link_trace
 from ocp_integrations.recording.live import LiveRun
 from ocp_integrations.recording.options import Options
-from ocp_integrations.recording.process import flush
+from ocp_integrations.recording.process import before_flush, flush
 from ocp_integrations.recording.recorder import RunRecorder
 from ocp_integrations.recording.requests import Request
 from ocp_integrations.recording.run import NO_RUN, Run, run_of
@@ -125,6 +125,7 @@ __all__ = [
     "audio_tokens",
     "bedrock_tier",
     "bedrock_tokens",
+    "before_flush",
     "billed_reply",
     "blocking_is_forbidden",
     "chat_reply",
