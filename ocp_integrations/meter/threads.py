@@ -9,8 +9,9 @@ from typing import Any
 
 from ocp_integrations.shim import Position, guarded, position
 
-# A pool's thread serves many callers, so it is each of its tasks that gets a run.
-_POOLS = frozenset(("concurrent.futures.thread", "multiprocessing.pool"))
+# Threads that run these modules' functions get no run. A pool's thread serves many callers, so each of its
+# tasks gets one instead. asyncio's only shuts a pool down, at the end of each `asyncio.run`.
+_POOLS = frozenset(("concurrent.futures.thread", "multiprocessing.pool", "asyncio.base_events"))
 
 _position = guarded(position)
 
