@@ -1,15 +1,17 @@
 """The events of `Agent.kickoff`, and of the internal flow in which every agent works."""
 
+import sys
 from typing import Any
 
 from crewai import Task
 from crewai.events.types.agent_events import LiteAgentExecutionErrorEvent
-from crewai.events.types.memory_events import MemoryRetrievalStartedEvent
+from crewai.events.types.memory_events import MemoryRetrievalFailedEvent, MemoryRetrievalStartedEvent
+from crewai.hooks import HookAborted
 
 from ocp_integrations.crewai import crew_shape, internals, limits, requests
 from ocp_integrations.crewai.scopes import Kickoff, Scope, find, here, raised, remember
 from ocp_integrations.crewai.tries import Check, Work
-from ocp_integrations.shim import LimitExceeded, guarded
+from ocp_integrations.shim import LimitExceeded
 
 
 def kickoff_started(agent: Any, event: object) -> None:
@@ -27,6 +29,19 @@ def recall_started(agent: Any, event: MemoryRetrievalStartedEvent) -> None:
     """`Agent.kickoff` searches its memory, which costs an embedding, ahead of its start event."""
     if event.source_type == "agent_kickoff":
         _start(agent, agent).is_early = True
+
+
+def recall_failed(agent: Any, event: MemoryRetrievalFailedEvent) -> None:
+    """A search that a hook or a limit aborts ends the kickoff, with no further event."""
+    work, error = find(Work, agent), sys.exception()
+    if work and work.is_early and isinstance(error, HookAborted) and internals.lets_aborts_through():
+        work.end("failed", error)
+
+
+def connection_failed(client: object, event: object) -> None:
+    """`Agent.kickoff` raises, ahead of its start event, if it cannot reach one of its MCP servers."""
+    if (agent := internals.agent_waiting_for(client)) is not None:
+        _start(agent, agent).end("failed", "Exception")  # its type is yet to be chosen
 
 
 def _start(source: object, agent: Any) -> Work:
@@ -49,7 +64,6 @@ def kickoff_failed(agent: Any, event: LiteAgentExecutionErrorEvent) -> None:
         judge.judge_error = raised(event.error)
 
 
-@guarded
 def refusal_caught(source: Any) -> LimitExceeded | None:
     """The limit's error to raise after a lone agent's guardrail, since no hook runs that late."""
     return None if isinstance(source, Task) else limits.stopped_here()

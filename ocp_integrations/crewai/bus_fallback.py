@@ -15,7 +15,7 @@ from crewai.events.types import agent_events, crew_events, flow_events, llm_even
 from crewai.execution import get_execution_uuid
 from crewai.hooks import InterceptionPoint
 
-from ocp_integrations.crewai import crews, events, flows, hooks, scopes
+from ocp_integrations.crewai import crews, events, flows, hooks, internals, scopes
 from ocp_integrations.crewai.tries import Work
 from ocp_integrations.shim import Call, Leftovers, Step, guarded
 
@@ -89,7 +89,7 @@ class _BusCall:
 @guarded
 def receive(source: Any, event: Any) -> None:
     """The bus handler. It runs on CrewAI's pool, in a copy of the emitter's context."""
-    attached = events.has_sink()
+    attached = internals.has_sink()
     if attached and not _calls:
         return
     key = get_execution_uuid() or id(source)
@@ -147,7 +147,7 @@ def _mark_of(text: object) -> tuple[int, int]:
 
 def _step_starting(step: Any) -> None:
     """Start a task or method here, since its start event went out before our sink was in place."""
-    if events.has_sink() or not hand_over(step):
+    if internals.has_sink() or not hand_over(step):
         return
     if step.task is not None:
         crews.task_started(step.task, None)
@@ -157,7 +157,7 @@ def _step_starting(step: Any) -> None:
 
 def _execution_ending(hook_context: Any) -> None:
     flow, error = hook_context.flow, hook_context.error
-    had_sink = events.has_sink()
+    had_sink = internals.has_sink()
     if not had_sink and not hand_over(hook_context):
         return
     key = get_execution_uuid()

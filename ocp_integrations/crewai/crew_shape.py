@@ -105,6 +105,8 @@ def models_of(llm: Any) -> tuple[Model, ...]:
 
 def _models_of_agent(agent: Any) -> tuple[Model, ...]:
     """Given `llm=[a, b]`, CrewAI keeps the first in `llm`, and has `router_llm` pick one for each task."""
+    if agent is None:
+        return ()
     fields = vars(agent)
     choices = fields.get("llm_choices")
     if not choices or agent.llm is not choices[0].llm:  # an `llm` that was assigned later is used alone

@@ -3,6 +3,7 @@
 import sys
 import weakref
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from crewai import Crew, Task
@@ -14,10 +15,12 @@ from crewai.events.types.agent_events import (
 from crewai.events.types.crew_events import CrewKickoffCompletedEvent, CrewKickoffFailedEvent
 from crewai.execution import get_execution_uuid
 
-from ocp_integrations.crewai import crew_shape, internals
+from ocp_integrations.crewai import crew_shape, internals, kickoff_callbacks, limits
+from ocp_integrations.crewai.hooks import LimitAborted
+from ocp_integrations.crewai.kickoff_callbacks import Watcher
 from ocp_integrations.crewai.scopes import Error, Kickoff, find, here, kickoff_of, move_to, raised, remember
 from ocp_integrations.crewai.tries import Work
-from ocp_integrations.shim import Ending
+from ocp_integrations.shim import Ending, guarded
 
 # A crew between its start hook and its start event, and its execution's id.
 _starting: ContextVar[tuple[weakref.ref[Crew], str | None] | None] = ContextVar(
@@ -54,6 +57,9 @@ def crew_starting(crew: Crew) -> None:
         CrewKickoff(crew, announced=False)
     elif crew.before_kickoff_callbacks:
         _starting.set((weakref.ref(crew), get_execution_uuid()))
+    if crew.before_kickoff_callbacks:
+        watcher = Watcher(interrupted=partial(_end_crew, crew, "canceled"))
+        kickoff_callbacks.watch(crew, "before_kickoff_callbacks", watcher)
 
 
 def join_starting_crew() -> None:
@@ -82,24 +88,42 @@ def crew_started(crew: Crew, event: object) -> None:
 
 
 def crew_completed(crew: Crew, event: CrewKickoffCompletedEvent) -> None:
-    remember(event.output, _end_crew(crew, None))
+    kickoff = _enter_crew(crew)
+    remember(event.output, kickoff)
+    if crew.after_kickoff_callbacks and not kickoff.is_replay:  # they come next, and can spend or raise
+        watcher = Watcher(partial(_end_crew, crew, "canceled"), partial(_callbacks_returned, crew))
+        kickoff_callbacks.watch(crew, "after_kickoff_callbacks", watcher)
+    else:
+        kickoff.end()
+
+
+def _callbacks_returned(crew: Crew) -> None:
+    if stop := limits.stopped_here():  # a callback caught the refusal
+        raise LimitAborted(*stop.args)
+    _end_crew(crew, None)
 
 
 def crew_failed(crew: Crew, event: CrewKickoffFailedEvent) -> None:
+    kickoff_callbacks.unwatch(crew)
     _end_crew(crew, "failed", raised(event.error))
 
 
-def _end_crew(crew: Crew, ending: Ending | None, error: Error = None) -> Kickoff:
+@guarded
+def _end_crew(crew: Crew, ending: Ending | None, error: Error = None) -> None:
+    _enter_crew(crew).end(ending, error)
+
+
+def _enter_crew(crew: Crew) -> CrewKickoff:
+    """Come back to the crew's kickoff, to end it."""
     _starting.set(None)
     kickoff = find(CrewKickoff, crew)
     if kickoff is None:
         kickoff = _join(crew)
     else:
         kickoff.enter()
-    # `after_kickoff` callbacks come later, and can spend or raise. The scope stays until the call is over.
+    # The scope stays until the call is over, since a failure event can still follow the end event.
     if kickoff.execution is None:
         kickoff.leave()
-    kickoff.end(ending, error)
     return kickoff
 
 
@@ -142,6 +166,8 @@ def task_completed(task: Task, event: object) -> None:
 
 
 def task_failed(task: Task, event: object) -> None:
+    if task.agent is None:  # it fails ahead of its start event
+        task_started(task, event)
     if work := find(Work, task):
         error, kickoff = sys.exception(), work.kickoff
         work.end("failed", error)

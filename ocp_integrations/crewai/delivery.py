@@ -11,8 +11,8 @@ from crewai.events import crewai_event_bus
 from crewai.events.event_context import get_current_parent_id
 from crewai.hooks import InterceptionPoint
 
-from ocp_integrations.crewai import bus_fallback, crews, events, flows, hooks, scopes
-from ocp_integrations.shim import Call, RunRecorder, Step, add_locator, guarded, logger
+from ocp_integrations.crewai import bus_fallback, crews, events, flows, hooks, internals, scopes
+from ocp_integrations.shim import Call, RunRecorder, Step, add_locator, before_flush, guarded, logger
 
 _is_attached = False  # for `install()` and blocks
 
@@ -51,6 +51,7 @@ def _connect() -> None:
         for kind in bus_fallback.STARTS:
             crewai_event_bus.register_handler(kind, bus_fallback.receive)
         add_locator(_locate, outlasts_run=True)
+        before_flush(scopes.here)  # which writes a kickoff that was interrupted there
     events.add_sink()
 
 
@@ -62,11 +63,11 @@ def _disconnect_if_unused() -> None:
     for kind in bus_fallback.STARTS:
         crewai_event_bus.off(kind, bus_fallback.receive)
     if scope is None:  # a kickoff that is under way here keeps its sink
-        events.remove_sink()
+        internals.remove_sink()
 
 
 def _execution_starting(hook_context: Any) -> None:
-    if not events.has_sink():
+    if not internals.has_sink():
         bus_fallback.hand_over(hook_context)
         events.add_sink()
     crew, flow = hook_context.crew, hook_context.flow
@@ -92,7 +93,7 @@ def _locate() -> Step | Call | None:
     crews.join_starting_crew()
     if (scope := scopes.here()) is not None:
         return scope.place
-    if events.has_sink():
+    if internals.has_sink():
         return None
     place = bus_fallback.locate()
     if place is None and _START.is_registered and get_current_parent_id() is None:

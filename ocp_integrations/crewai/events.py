@@ -11,6 +11,7 @@ from crewai.events.types import (
     hook_events,
     llm_events,
     llm_guardrail_events,
+    mcp_events,
     memory_events,
     task_events,
     tool_usage_events,
@@ -33,6 +34,8 @@ _TRANSLATORS: dict[type, Callable[[Any, Any], object]] = {
     agent_events.LiteAgentExecutionCompletedEvent: agents.kickoff_completed,
     agent_events.LiteAgentExecutionErrorEvent: agents.kickoff_failed,
     memory_events.MemoryRetrievalStartedEvent: agents.recall_started,
+    memory_events.MemoryRetrievalFailedEvent: agents.recall_failed,
+    mcp_events.MCPConnectionFailedEvent: agents.connection_failed,
     llm_guardrail_events.LLMGuardrailStartedEvent: tries.guardrail_started,
     llm_guardrail_events.LLMGuardrailCompletedEvent: tries.guardrail_completed,
     llm_events.LLMCallStartedEvent: requests.request_started,
@@ -60,20 +63,20 @@ _TRANSLATORS: dict[type, Callable[[Any, Any], object]] = {
 
 def sink(source: Any, event: Any) -> None:
     """CrewAI calls this for every event, each streamed token too. What it raises reaches the emitter."""
-    kind = type(event)
-    if kind in _TRANSLATORS:
-        if kind is llm_events.LLMCallStartedEvent and (stop := requests.refusal()):
-            raise hooks.LimitAborted(*stop.args)
+    kind, stop = type(event), None
+    if kind is llm_events.LLMCallStartedEvent:
+        stop = requests.start_or_refuse(source, event)
+    elif kind in _TRANSLATORS:
         translate(source, event)
-        if kind is llm_guardrail_events.LLMGuardrailCompletedEvent and (
-            stop := agents.refusal_caught(source)
-        ):
-            raise hooks.LimitAborted(*stop.args)
+        if kind is llm_guardrail_events.LLMGuardrailCompletedEvent:
+            stop = agents.refusal_caught(source)
     elif kind is hook_events.HookDispatchedEvent:
         if event.outcome == "aborted":
             flows.hook_aborted(event.interception_point)
         if hooks.announces_only_ours(event):
             raise hooks.Unannounced
+    if stop is not None:
+        raise hooks.LimitAborted(*stop.args)
 
 
 @guarded
@@ -82,15 +85,5 @@ def translate(source: Any, event: Any) -> None:
         _TRANSLATORS[type(event)](source, event)
 
 
-def has_sink() -> bool:
-    """Whether the sink gets the events of this context."""
-    return internals.has_sink(sink)
-
-
 def add_sink() -> None:
-    if not has_sink():
-        internals.add_sink(sink)
-
-
-def remove_sink() -> None:
-    internals.remove_sink(sink)
+    internals.add_sink(sink)

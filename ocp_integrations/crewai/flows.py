@@ -1,6 +1,7 @@
 """The events of flows and their methods."""
 
 import sys
+import weakref
 from typing import Any
 
 from crewai.events.types.flow_events import (
@@ -48,8 +49,11 @@ class FlowKickoff(Kickoff):
         # Listeners that lose a race, or are under way at a pause, are cancelled without an event.
         for method in list(self.running):
             method.cut_short()
-        _END.release(self)
         self.is_paused = ending == "paused"
+        if self.is_paused and self.lacks_end_event and self.coroutine and (call := self.coroutine()):
+            weakref.finalize(call, _END.release, self)  # only that hook tells if the pause cannot be saved
+        else:
+            _END.release(self)
         super().end(ending, error)
 
 
@@ -106,6 +110,8 @@ def execution_ending(hook_context: Any) -> None:
     if kickoff and not kickoff.ended and (kickoff.lacks_end_event or not kickoff.announced):
         kickoff.enter()  # and stay, in case a later hook aborts
         kickoff.end(None if error is None else "failed", error)
+    elif error is not None:
+        _fail_unsaved_pause(flow, error)
 
 
 _END = Hook(InterceptionPoint.EXECUTION_END, execution_ending)
@@ -130,9 +136,14 @@ def flow_failed(flow: Any, event: FlowFailedEvent) -> None:
     if type(flow).is_crewai_internal:
         agents.executor_failed(flow, event.error)
     elif not _end_flow(flow, "failed", event.error):
-        latest = kickoff_of(flow)
-        if isinstance(latest, FlowKickoff) and latest.is_paused and latest.execution == get_execution_uuid():
-            latest.end("failed", event.error)  # the pause could not be saved
+        _fail_unsaved_pause(flow, event.error)
+
+
+def _fail_unsaved_pause(flow: Any, error: BaseException) -> None:
+    """CrewAI announces a pause before it saves it, so the same call can still raise."""
+    latest = kickoff_of(flow)
+    if isinstance(latest, FlowKickoff) and latest.is_paused and latest.execution == get_execution_uuid():
+        latest.end("failed", error)
 
 
 def flow_paused(flow: Any, event: object) -> None:

@@ -1,7 +1,7 @@
 """Our hooks among CrewAI's, kept out of what the host sees.
 
 CrewAI follows each round of hooks with a `HookDispatchedEvent`, which would be an extra frame in a flow's
-stream. It drops that event if a sink raises, and so our sink does when ours was the only hook.
+stream. It drops that event if a sink raises, and so our sink does when the round had only hooks of ours.
 """
 
 import threading
@@ -11,18 +11,18 @@ from functools import cache
 from typing import Any
 from weakref import WeakSet
 
-from crewai.events.base_events import set_emission_counter
-from crewai.events.event_context import get_current_parent_id, get_enclosing_parent_id, set_last_event_id
+from crewai.events.event_context import set_last_event_id
 from crewai.events.stream_context import add_stream_sink
 from crewai.events.types.hook_events import HookDispatchedEvent
 from crewai.hooks import HookAborted, InterceptionPoint, unregister_hook
-from crewai.hooks.dispatch import get_global_hook_list, run_hooks
+from crewai.hooks.dispatch import get_global_hook_list, get_scoped_hooks, run_hooks
 
+from ocp_integrations.crewai import internals
 from ocp_integrations.shim import LimitExceeded, after_fork, guarded
 
 lock = threading.RLock()  # for all that is registered with CrewAI
 
-# Our hooks that have run here, and that CrewAI has yet to announce.
+# Our hooks in the rounds that CrewAI has yet to announce here.
 _unannounced: ContextVar[frozenset["Hook"]] = ContextVar("ocp_crewai_hooks", default=frozenset())
 
 
@@ -49,10 +49,27 @@ class Hook:
         self._users: WeakSet[object] = WeakSet()
 
     def __call__(self, context: Any) -> None:
+        listed = self._listed(context) or [self]  # first, since the function may release a hook
         stop = self._function(context)
-        _unannounced.set(_unannounced.get() | {self})
+        self._hide(listed, aborts=stop is not None)
         if stop is not None:
             raise LimitAborted(*stop.args)
+
+    @guarded
+    def _listed(self, context: Any) -> list[object]:
+        """All hooks of this round. An agent's executor has its own list for model calls."""
+        if self.point is InterceptionPoint.PRE_MODEL_CALL:
+            return [self, *context.executor.before_llm_call_hooks, *get_scoped_hooks(self.point)]
+        return [self, *get_global_hook_list(self.point), *get_scoped_hooks(self.point)]
+
+    @guarded
+    def _hide(self, listed: list[object], *, aborts: bool) -> None:
+        """Get ready for the event that announces this round. It also counts the hooks that an abort skips."""
+        if internals.has_sink():
+            ours = [hook for hook in listed if isinstance(hook, Hook)]
+            _unannounced.set(_unannounced.get().union(ours if aborts else [self]))
+            if len(ours) == len(listed) and _can_be_stopped():
+                internals.spare_sequence_number()
 
     @property
     def is_registered(self) -> bool:
@@ -81,10 +98,6 @@ def announces_only_ours(event: HookDispatchedEvent) -> bool:
     if not ours or event.hook_count > 0 or not _can_be_stopped():
         return False
     set_last_event_id(event.previous_event_id)  # type: ignore[arg-type]
-    # A nested kickoff shares its counter with others, and would then repeat their numbers.
-    around = get_enclosing_parent_id if point == InterceptionPoint.EXECUTION_END else get_current_parent_id
-    if around() is None and event.emission_sequence:
-        set_emission_counter(event.emission_sequence - 1)
     return True
 
 

@@ -4,30 +4,37 @@ import sys
 import threading
 from asyncio import Task
 from contextvars import ContextVar
+from traceback import walk_stack
 from types import CoroutineType, FrameType
-from typing import Any
+from typing import Any, Self
 
 from crewai import Crew
-from crewai.events import stream_context
+from crewai.events import base_events, stream_context
 from crewai.events.stream_context import StreamSink
 from crewai.flow.flow_definition import FlowDefinition
 
-from ocp_integrations.shim import warn_once
+from ocp_integrations.shim import ignoring, warn_once
 
 _ASYNC_KICKOFFS = ("akickoff", "kickoff_async", "resume_async", "aexecute_sync", "aexecute_task")
 # The functions that stay on their thread's stack for as long as a synchronous kickoff lasts.
 _KICKOFFS = frozenset(("kickoff", "replay", "_execute_core", "execute_task"))
 # Read only if CrewAI's own list of sinks is not where we know it.
 _sink_added: ContextVar[bool] = ContextVar("ocp_crewai_sink_added", default=False)
+_our_sink: StreamSink | None = None
 
 
-def has_sink(sink: StreamSink) -> bool:
+def has_sink() -> bool:
+    """Whether our sink gets the events of this context."""
     sinks = getattr(stream_context, "_stream_sinks", None)
-    return _sink_added.get() if sinks is None else sink in sinks.get()
+    return _sink_added.get() if sinks is None else _our_sink in sinks.get()
 
 
 def add_sink(sink: StreamSink) -> None:
     """Put `sink` first, so that it can keep an event from the others. CrewAI's own function only appends."""
+    global _our_sink
+    _our_sink = sink
+    if has_sink():
+        return
     if sinks := getattr(stream_context, "_stream_sinks", None):
         sinks.set((sink, *sinks.get()))
         return
@@ -37,10 +44,32 @@ def add_sink(sink: StreamSink) -> None:
     stream_context.add_stream_sink(sink)
 
 
-def remove_sink(sink: StreamSink) -> None:
+def remove_sink() -> None:
     """CrewAI's own way, a reset, would also drop the sinks that others have added since."""
     if sinks := getattr(stream_context, "_stream_sinks", None):
-        sinks.set(tuple(each for each in sinks.get() if each is not sink))
+        sinks.set(tuple(each for each in sinks.get() if each is not _our_sink))
+
+
+class _SpareNumber:
+    """Takes the place of the counter that numbers events, for one event and in this context alone."""
+
+    def __init__(self) -> None:
+        self.counter = base_events._get_or_create_counter()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> int:
+        base_events._emission_counter.set(self.counter)
+        return base_events.get_emission_sequence()
+
+
+def spare_sequence_number() -> None:
+    """Have the next event here use up no number. Tasks share their counter, so it cannot be set back."""
+    with ignoring(AttributeError):  # in a CrewAI that counts otherwise, a number is skipped
+        spare = _SpareNumber()
+        if not isinstance(spare.counter, _SpareNumber):
+            base_events._emission_counter.set(spare)
 
 
 def template_of(thing: Any, field: str) -> str | None:
@@ -118,6 +147,23 @@ def denied_by_hook(error: BaseException | None) -> bool:
 
 def is_planning() -> bool:
     return _frame_of("_handle_crew_planning", 40) is not None
+
+
+def lets_aborts_through() -> bool:
+    """Whether `Agent.kickoff` raises when a hook aborts its memory search. Early releases go on."""
+    preparing = _frame_of("_prepare_kickoff", 12)
+    return preparing is not None and "HookAborted" in preparing.f_code.co_names
+
+
+def agent_waiting_for(client: object) -> Any:
+    """The agent whose `kickoff` needs this MCP client's tools to start. It may wait in another thread."""
+    for top in sys._current_frames().values():
+        frames = {frame.f_code.co_name: frame for frame, _ in walk_stack(top)}
+        resolving, preparing = frames.get("_resolve_native"), frames.get("_prepare_kickoff")
+        if resolving and preparing and resolving.f_locals.get("discovery_client") is client:
+            is_optional = "_resolve_amp" in frames  # a server that is named by a string
+            return None if is_optional else preparing.f_locals.get("self")
+    return None
 
 
 def agent_result() -> object | None:

@@ -14,12 +14,14 @@ from ocp_integrations.shim import (
     LimitExceeded,
     LiveRun,
     Outcome,
+    guarded,
     outcome_of,
     stopped_by,
     whereabouts,
 )
 
 
+@guarded
 def stopped_here() -> LimitExceeded | None:
     run = whereabouts()[0]
     return None if run is None else stopped_by(run)

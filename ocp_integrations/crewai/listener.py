@@ -7,7 +7,7 @@ from crewai.events import BaseEventListener
 from crewai.events.event_bus import CrewAIEventsBus
 
 from ocp_integrations.crewai import bus_fallback, delivery, scopes
-from ocp_integrations.shim import NO_RUN, Options, Run, RunRecorder, logger, run_of
+from ocp_integrations.shim import NO_RUN, Options, Run, RunRecorder, guarded, logger, run_of
 
 
 class OCPListener(BaseEventListener):
@@ -57,6 +57,7 @@ class OCPListener(BaseEventListener):
             listener.run_of(crew.kickoff()).verdict("published", True)
             ```
         """
+        guarded(scopes.here)()  # writes a kickoff that was interrupted here
         # CrewAI's end event holds the last task's output, and not the crew's.
         candidates = kicked_off.tasks_output[::-1] if isinstance(kicked_off, CrewOutput) else [kicked_off]
         kickoff = next(filter(None, map(scopes.kickoff_of, candidates)), None)

@@ -49,10 +49,26 @@ _sent: ContextVar[tuple[_Sent, ...]] = ContextVar("ocp_crewai_requests", default
 _remote: ContextVar[Request | None] = ContextVar("ocp_crewai_remote_agent", default=None)
 
 
-def request_started(llm: Any, event: LLMCallStartedEvent | LLMCallCompletedEvent) -> _Sent | None:
+@guarded
+def start_or_refuse(llm: Any, event: LLMCallStartedEvent) -> LimitExceeded | None:
+    """For a start event that comes inline, and so in time to refuse the call with the returned error."""
     run, step_key = _payer()
     if run is None:
         return None
+    stop = limit_reached(run)
+    if stop is None:
+        _report(run, step_key, llm, event)
+    return stop
+
+
+def request_started(llm: Any, event: LLMCallStartedEvent | LLMCallCompletedEvent) -> _Sent | None:
+    run, step_key = _payer()
+    return None if run is None else _report(run, step_key, llm, event)
+
+
+def _report(
+    run: LiveRun, step_key: int | None, llm: Any, event: LLMCallStartedEvent | LLMCallCompletedEvent
+) -> _Sent:
     model, provider, effort = requested(llm)
     is_late = isinstance(event, LLMCallCompletedEvent)
     sent = _Sent(event.call_id, id(llm), Request(run, step_key, model, provider, effort, by_hand=is_late))
@@ -74,9 +90,7 @@ def remote_agent_answered(source: Any, event: object) -> None:
         request.end()
 
 
-@guarded
-def refusal() -> LimitExceeded | None:
-    """The error with which to refuse a model call that starts here."""
+def _refusal() -> LimitExceeded | None:
     run = _payer()[0]
     return None if run is None else limit_reached(run)
 
@@ -84,9 +98,9 @@ def refusal() -> LimitExceeded | None:
 def _before_model_call(hook_context: Any) -> LimitExceeded | None:
     work = here()
     if not isinstance(work, Work):
-        return refusal()
+        return _refusal()
     work.count_unreported_call(only_if_certain=True)
-    if (stop := refusal()) is None:
+    if (stop := _refusal()) is None:
         work.expect_model_call(certain=True)
     return stop
 
@@ -128,7 +142,8 @@ def request_completed(llm: Any, event: LLMCallCompletedEvent) -> None:
     if sent is None:
         return
     fields = fields_of(llm)
-    reply = reply_of(event.usage, fields)
+    read_by_meter = sent.request.already_read(event.response_id) if event.usage else None
+    reply = read_by_meter or reply_of(event.usage, fields)
     if sent.completed and (reply.tokens != sent.tokens if sent.tokens else not completes_twice(fields)):
         sent = request_started(llm, event) or sent
     sent.complete(reply)

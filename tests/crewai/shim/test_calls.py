@@ -180,24 +180,3 @@ def test_a_task_run_by_itself(runs):
     task("write", agent(), guardrail=refusing(0)).execute_sync()
 
     assert ids(runs.one()) == ["write.a1", "write/long_enough.a1"]
-
-
-def test_kickoff_callbacks_spend_in_the_run(runs):
-    def ask(value):
-        llm().call(MARKER)
-        return value
-
-    simple_crew(before_kickoff_callbacks=[ask], after_kickoff_callbacks=[ask]).kickoff(INPUTS)
-
-    assert requests_by_attempt(runs.one()) == {"run.a1": 2, "write.a1": 1}
-
-
-@pytest.mark.parametrize("when", ["before_kickoff_callbacks", "after_kickoff_callbacks"])
-def test_a_kickoff_callback_that_raises_fails_the_run(runs, when):
-    def broken(value):
-        raise KeyError(MARKER)
-
-    with pytest.raises(KeyError):
-        simple_crew(**{when: [broken]}).kickoff(INPUTS)
-
-    assert (ending(runs.one()), ext(runs.one()["run"], "error_type")) == ("failed", "KeyError")

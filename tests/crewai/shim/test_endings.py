@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import sys
 from contextlib import contextmanager, suppress
 
 import pytest
@@ -9,13 +10,14 @@ from crewai.execution import clear_execution_uuid, set_execution_uuid
 from crewai.flow import Flow, human_feedback, listen, start
 from crewai.flow.async_feedback import HumanFeedbackPending
 from crewai.flow.persistence import SQLiteFlowPersistence
-from crewai.hooks import HookAborted, InterceptionPoint, register_hook, unregister_hook
+from crewai.hooks import HookAborted, InterceptionPoint, get_hooks, register_hook, unregister_hook
 from crewai.lite_agent import LiteAgent
+from crewai.mcp import MCPServerStdio
 from crewai.tasks.conditional_task import ConditionalTask
 from pydantic import BaseModel
 
 import ocp_integrations as ocp
-from tests.crewai.build import INPUTS, InProcess, agent, crew, ending, ids, llm, simple_crew, task
+from tests.crewai.build import INPUTS, IS_OLDEST, InProcess, agent, crew, ending, ids, llm, simple_crew, task
 from tests.support.script import MARKER
 
 pytestmark = pytest.mark.usefixtures("listener")
@@ -111,6 +113,64 @@ def test_kickoffs_under_an_execution_id_of_the_hosts(runs):
     assert endings(runs) == ["canceled", "finished"]
 
 
+@pytest.mark.parametrize("noticed_by", ["flush", "run_of"])
+def test_a_kickoff_that_ctrl_c_left_open_is_written_when_asked_for(runs, listener, noticed_by):
+    made = crew(task("write", agent(), guardrail=Interrupter().guardrail))
+    with pytest.raises(KeyboardInterrupt):
+        made.kickoff(INPUTS)
+    ocp.flush() if noticed_by == "flush" else listener.run_of(made)
+
+    assert endings(runs) == ["canceled"]
+
+
+def test_a_task_with_no_agent_leaves_a_failed_run(runs):
+    with pytest.raises(Exception, match="no agent"):
+        task("write").execute_sync()
+
+    assert (endings(runs), ids(runs.one())) == (["failed"], ["write.a1"])
+
+
+@pytest.mark.parametrize("awaited", [False, True])
+def test_an_agent_that_cannot_reach_its_mcp_server_leaves_a_failed_run(runs, awaited):
+    stranded = agent(mcps=[MCPServerStdio(command=sys.executable + "-missing")])
+    with pytest.raises(Exception, match="MCP"):
+        asyncio.run(stranded.kickoff_async(MARKER)) if awaited else stranded.kickoff(MARKER)
+
+    assert (endings(runs), ids(runs.one())) == (["failed"], ["writer.a1"])
+
+
+def test_an_agent_whose_memory_search_is_aborted(runs):
+    class Denied:
+        read_only = True
+
+        def recall(self, *args, **kwargs):
+            raise HookAborted(reason=MARKER)
+
+        def extract_memories(self, text):
+            return []
+
+    forgetful = agent()
+    forgetful.memory = Denied()
+    with suppress(HookAborted):
+        forgetful.kickoff(MARKER)
+
+    assert endings(runs) == ["finished" if IS_OLDEST else "failed"]
+
+
+UNANNOUNCED_FAILURES = {
+    "replay of an unknown task": lambda: simple_crew().replay("unknown"),
+    "an agent's bad messages": lambda: agent().kickoff(7),
+}
+
+
+@pytest.mark.parametrize("call", UNANNOUNCED_FAILURES)
+def test_a_block_records_a_failure_that_crewai_tells_no_hook_of(runs, call):
+    with pytest.raises((ValueError, TypeError)), ocp.run():
+        UNANNOUNCED_FAILURES[call]()
+
+    assert endings(runs) == ["failed"]
+
+
 class State(BaseModel):
     pages: int = 1
 
@@ -204,19 +264,20 @@ def test_a_pause_and_its_resume(runs, deferred, feedback, expected, anywhere):
     flow = approval(deferred)()
     pending = flow.kickoff()
     assert endings(runs) == ["paused"]
+    assert not get_hooks(InterceptionPoint.EXECUTION_END)
     with suppress(ZeroDivisionError):
         anywhere(type(flow).from_pending(pending.context.flow_id).resume, feedback)
 
     assert endings(runs) == [expected]
 
 
-def test_a_pause_that_cannot_be_saved_has_failed(runs, tmp_path):
+def test_a_pause_that_cannot_be_saved_has_failed(runs, tmp_path, deferred):
     class Full(SQLiteFlowPersistence):
         def save_pending_feedback(self, *args, **kwargs):
             raise OSError(MARKER)
 
     with pytest.raises(OSError, match=MARKER):
-        approval(False)(persistence=Full(str(tmp_path / "flows.db"))).kickoff()
+        approval(deferred)(persistence=Full(str(tmp_path / "flows.db"))).kickoff()
 
     assert endings(runs) == ["failed"]
 

@@ -1,16 +1,20 @@
 """Recording does not show in what CrewAI streams and announces."""
 
 from contextlib import closing, contextmanager
+from contextvars import copy_context
 
 import pytest
 from crewai.events import crewai_event_bus
+from crewai.events.base_events import reset_emission_counter
+from crewai.events.stream_context import add_stream_sink
 from crewai.events.types.hook_events import HookDispatchedEvent
 from crewai.flow import Flow, listen, start
 from crewai.hooks import InterceptionPoint, register_hook, unregister_hook
+from crewai.tools import tool
 
 import ocp_integrations as ocp
-from tests.crewai.build import INPUTS, simple_crew
-from tests.support.script import Bill, Say
+from tests.crewai.build import INPUTS, InProcess, agent, crew, simple_crew, task
+from tests.support.script import MARKER, Bill, Say
 
 
 class Greeting(Flow):
@@ -36,13 +40,19 @@ def after_a_block():
     yield
 
 
-SETUPS = [lambda: closing(ocp.OCPListener()), ocp.install, ocp.run, after_a_block]
+SETUPS = {
+    "listener": lambda: closing(ocp.OCPListener()),
+    "limited": lambda: closing(ocp.OCPListener(max_requests=100)),
+    "install": ocp.install,
+    "block": ocp.run,
+    "after a block": after_a_block,
+}
 
 
-@pytest.fixture(params=SETUPS, ids=["listener", "install", "block", "after a block"])
+@pytest.fixture(params=SETUPS)
 def setup(request, provider):
     provider.answer = lambda asked: Say(bill=Bill())
-    return request.param
+    return SETUPS[request.param]
 
 
 def frames_of(flow):
@@ -62,10 +72,43 @@ def test_a_flow_streams_the_same_frames(setup, anywhere):
         assert anywhere(outline, Greeting) == alone
 
 
-def test_a_crew_inside_adds_no_frame(setup):
-    alone = [frame.type for frame in frames_of(WithCrew)]
+def test_a_crew_inside_changes_no_frame(setup):
+    frames_of(WithCrew)  # CrewAI numbers an event of its own in a context's first kickoff
+    alone = outline(WithCrew)
     with setup():
-        assert [frame.type for frame in frames_of(WithCrew)] == alone
+        assert outline(WithCrew) == alone
+
+
+def crew_in_a_tool():
+    @tool
+    def look_up(query: str) -> str:
+        """Asks another crew."""
+        return simple_crew("inner").kickoff(INPUTS).raw
+
+    crew(task("outer", agent(llm=InProcess(model="own"), tools=[look_up], max_iter=1))).kickoff(INPUTS)
+
+
+KICKOFFS = {
+    "crew": lambda: simple_crew("research", "write").kickoff(INPUTS),
+    "async task": lambda: crew(task("a", agent(), async_execution=True), task("b", agent())).kickoff(INPUTS),
+    "crew in a tool": crew_in_a_tool,
+    "agent": lambda: agent().kickoff(MARKER),
+    "deferred flow": lambda: WithCrew(defer_trace_finalization=True).kickoff(),
+}
+
+
+@pytest.mark.parametrize("kickoff", KICKOFFS)
+def test_events_keep_their_sequence_numbers(setup, kickoff):
+    def numbered():
+        seen = []
+        reset_emission_counter()
+        add_stream_sink(lambda source, event: seen.append((event.type, event.emission_sequence)))
+        KICKOFFS[kickoff]()
+        return seen
+
+    alone = copy_context().run(numbered)
+    with setup():
+        assert copy_context().run(numbered) == alone
 
 
 def test_the_hosts_own_hooks_are_announced_as_before(setup):
