@@ -90,11 +90,12 @@ Source = Literal[
     "flag",  # a verdict that the router names
     "written",  # a verdict that only the judge names
     "answer",  # a person's
-    "fault",  # a list of faults, or the absence of an error
+    "fault",  # a list of faults, or the mere absence of a complaint
     "note",  # a judge's prose
     "turned",  # the one thing that the router reads has changed since its last choice
     "limit",  # on tries
-    "forced",  # a sign that the judge had to let the work go
+    "judge_limit",  # one that the judge applies itself, and that is spent or cannot be read
+    "judge_count",  # the judge handles a count of tries that the router does not read
     "person",  # that one was asked
 ]
 

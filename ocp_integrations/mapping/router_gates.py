@@ -26,8 +26,7 @@ class RouterGate:
     refusals: dict[Route, Cited]
     bodies: dict[str, set[str]]  # for each piece that work goes back to, the pieces that then run again
     once: set[str]  # those of them that cannot run twice without a decision in between
-    # Routes that return to the judge with no work redone, as its tool calls do. They decide nothing.
-    detours: set[Route] = field(default_factory=set)
+    detours: set[Route] = field(default_factory=set)  # routes that decide nothing
     ways_on: dict[Route, WayOn] = field(default_factory=dict)
 
 
@@ -85,6 +84,8 @@ def find_router_gates(
 
 
 class _Shape:
+    """A workflow as a directed graph, with the routes that its routers' code suggests."""
+
     def __init__(self, workflow: Workflow) -> None:
         edges = all_edges(workflow, likely=True)
         self.names = {piece.name for piece in workflow.pieces}
@@ -105,24 +106,23 @@ class _Shape:
             return None
         ways_on = tuple(route for route in routes if route not in backs)
         labels = {label for label, _ in routes}
-        clues = tuple(clue for clue in router.clues if clue not in labels and clue not in self.names)
-        telling = router._replace(clues=clues)  # labels and nodes are weighed as what they are
-        named = {target for label, target in backs if evidence.says_redo(label, target)}
+        # A label is weighed as a label, and not again as a name in the code.
+        telling = router._replace(clues=tuple(clue for clue in router.clues if clue not in labels))
+        named = any(evidence.says_redo(*route) for route in backs)
         refusals: dict[Route, Cited] = {}
         undecided = []
         for label, target in backs:
-            is_plain = not evidence.says_redo(label, target)
-            if is_plain and named and (label != target or not evidence.makes_work(target, piece)):
-                continue  # refused work takes the route that is named for it
-            if is_plain and self.is_errand(piece, target, backs):
+            # Where a route is named for refused work, the others serve something else.
+            may_refuse = not named or (label == target and evidence.makes_work(target, piece))
+            if not (evidence.says_redo(label, target) or may_refuse) or _calls_tools((label, target)):
                 continue
             found = tuple(each for taken, each in observed if taken == (piece, router.name, (label, target)))
             before, is_earlier = self.step_before(piece, target), self.precedes(target, piece)
-            way = WayBack(piece, telling, label, target, before, is_earlier, len(backs) > 1, ways_on, found)
+            way = WayBack(piece, telling, label, target, before, is_earlier, ways_on, found)
             weight = evidence.weigh(way)
             if weight.total >= evidence.REFUSAL:
                 refusals[label, target] = weight.cited
-            elif not weight.is_other and not self.runs_tools(piece, target):
+            elif not weight.is_other:
                 undecided.append((piece, target))
         if not refusals:
             self.undecided.update(undecided)
@@ -145,9 +145,8 @@ class _Shape:
                 if target == gate.repair or ((label, target) in backs and sense_of(label) & Sense.BAD)
             }
             if not refusals:  # the way to the repair leads through other nodes
-                refusals = {
-                    way: ("declared",) for way in backs if self.redoes(piece.name, way[1], gate.repair)
-                }
+                ways = (way for way in backs if gate.repair in self.body(piece.name, way[1]))
+                refusals = dict.fromkeys(ways, ("declared",))
             if refusals or own_name in declared or router is routers[-1]:
                 name = own_name if own_name in declared or gate.repair == piece.name else piece.name
                 return self.gate(name, piece.name, router, gate, refusals)
@@ -225,6 +224,7 @@ class _Shape:
         return distances
 
     def body(self, piece: str, repair: str) -> set[str]:
+        """The pieces that run again when `piece` sends work back to `repair`."""
         leading_here = reachable(self.before, [piece])
         return ({repair} | (reachable(self.after, [repair], avoiding=[piece]) & leading_here)) - {piece}
 
@@ -233,25 +233,11 @@ class _Shape:
         last = self.body(piece, target).intersection(self.before[piece])
         return last.pop() if len(last) == 1 and last.isdisjoint({target, *self.deciding}) else None
 
-    def redoes(self, piece: str, target: str, repair: str) -> bool:
-        return repair in self.body(piece, target)
-
-    def runs_tools(self, piece: str, target: str) -> bool:
-        return any(sense_of(name) & Sense.TOOL for name in self.body(piece, target))
-
     def loops(self, piece: str, avoiding: str) -> bool:
         return piece in reachable(self.after, self.after.get(piece, ()), avoiding=[avoiding])
 
-    def is_errand(self, piece: str, target: str, backs: list[tuple[str, str]]) -> bool:
-        """Whether a way back only serves the judge: it runs tools, or it skips the work that others redo."""
-        if target == piece or self.precedes(target, piece):
-            return False
-        if sense_of(target) & Sense.TOOL:
-            return True
-        earlier = [other for _, other in backs if other != piece and self.precedes(other, piece)]
-        return bool(earlier) and piece in reachable(self.after, [target], avoiding=earlier)
-
     def is_detour(self, gate: RouterGate, route: Route) -> bool:
+        """Whether a route returns to the judge with no work redone, as the judge's own tool calls do."""
         (label, target), piece = route, gate.piece
         if target is None or evidence.says_pass(label, target):
             return False

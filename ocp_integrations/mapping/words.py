@@ -26,11 +26,11 @@ class Sense(Flag):
     LIMIT = auto()  # running out, or giving up
     QUIT = auto()  # dropping the work
     TALK = auto()  # a turn in a conversation
-    NEXT = auto()  # other work, and not the same work again
-    IDLE = auto()  # a node that waits, and makes nothing
-    MANAGER = auto()  # a node that hands out work
+    OTHER = auto()  # other work, and not the same work again
     TOOL = auto()
 
+
+AGAINST = Sense.BAD | Sense.REDO | Sense.FAULT
 
 _WORDS = {
     Sense.GOOD: "accept acceptable accepted accurate adequate approve approved coherent compiled "
@@ -41,7 +41,7 @@ _WORDS = {
     "rejected wrong",
     Sense.REDO: "adjust amend changes edit enhance improve modification modify optimise optimization "
     "optimize polish redraft refine reflect reformulate rephrase revise revision rewrite transform",
-    Sense.REDO | Sense.FIX: "correction corrector debug debugger debugging fix heal patch recover recovery "
+    Sense.REDO | Sense.FIX: "correction corrector debug debugger debugging fix heal recover recovery "
     "redo remediate repair reprocess retry rework",
     Sense.FAULT: "bug bugs conflicts defects err error errors exception failure failures flaws hallucination "
     "hallucinations issues mistakes problems stderr traceback violations",
@@ -50,20 +50,18 @@ _WORDS = {
     Sense.JUDGE: "approval assess audit check critic critique editor eval evaluate feedback grade guardrail "
     "inspect judge lint proofread qa qc quality reflect review scorer test validate verification verify",
     Sense.MAKER: "architect author build code codegen compose convert copywriter create design develop draft "
-    "engineer gen generate implement make produce programmer solve synthesize translate write",
+    "engineer gen generate implement make patch produce programmer solve synthesize translate write",
     Sense.AGENT: "agent answer assistant llm model respond summarise summarize worker",
     Sense.PERSON: "approval hitl human interrupt user",
     Sense.COUNT: "attempt attempts count counter cycle cycles iter iteration iterations iters loop loops num "
     "number retries revisions rewrites round rounds steps trial trials tries",
-    Sense.LIMIT: "budget escalate escalation exceeded exhausted fallback force forced give giveup limit max "
-    "maximum timeout",
+    Sense.LIMIT: "budget deadline escalate escalation exceeded exhausted fallback force forced give giveup "
+    "limit max maximum timeout",
     Sense.QUIT: "abandon abort aborted cancel canceled cancelled discard quit",
     Sense.TALK: "answer chat chatbot conversation guess input question questions reply user",
-    Sense.NEXT: "advance batch batches candidates clarification clarify cursor depth enough follow gap gaps "
-    "idx index insufficient more next page pages pending progress queue remaining research sufficient tasks "
-    "turn turns",
-    Sense.IDLE: "ask poll request sleep wait",
-    Sense.MANAGER: "coordinator dispatcher moderator orchestrator supervisor",
+    Sense.OTHER: "advance ask batch batches candidates clarification clarify coordinator cursor depth "
+    "dispatcher enough exit follow gap gaps idx index insufficient moderator more next orchestrator page "
+    "pages pending poll progress queue remaining research sleep sufficient supervisor tasks turn turns wait",
     Sense.TOOL: "tool tools",
 }
 _SENSE_OF: dict[str, Sense] = {}
@@ -79,7 +77,6 @@ _OPPOSITE = re.compile(r"(?:dis|in|ir|non|un)(.+)")
 _DOING = Sense.REDO | Sense.FIX | Sense.JUDGE | Sense.MAKER | Sense.AGENT
 _NEGATIONS = frozenset(("no", "non", "not", "without"))
 _NEEDS = frozenset("need needed needs require required requires".split())
-_AGAINST = Sense.BAD | Sense.REDO | Sense.FAULT
 
 
 def words_of(name: str | None) -> list[str]:
@@ -100,7 +97,7 @@ def sense_of_text(text: str | None) -> Sense:
         own = _sense_of_word(word)
         if word in _NEGATIONS:
             negated = True
-        elif negated and own & (Sense.GOOD | _AGAINST):
+        elif negated and own & (Sense.GOOD | AGAINST):
             own, negated = Sense.BAD if own & Sense.GOOD else Sense.GOOD, False
         sense |= own
     if not _NEEDS.isdisjoint(words):  # `needs_approval` asks for a verdict, and is none
@@ -139,7 +136,7 @@ def known_words(text: str) -> str:
 
 def stance(sense: Sense) -> bool | None:
     """Whether a label or a verdict speaks for the work. `approved_after_max_tries` does not."""
-    if sense & (_AGAINST | Sense.LIMIT | Sense.QUIT):
+    if sense & (AGAINST | Sense.LIMIT | Sense.QUIT):
         return False
     return True if sense & Sense.GOOD else None
 

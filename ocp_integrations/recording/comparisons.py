@@ -23,6 +23,13 @@ class Test(NamedTuple):
     operator: str
     bound: Value
 
+    @property
+    def may_limit(self) -> bool:
+        """Whether it is, or may be, a limit on tries: `len(history) >= 3` may."""
+        is_small = type(self.bound.constant) is int and 1 < self.bound.constant <= _SMALL_LIMIT
+        is_named = self.bound.origin == "outer"
+        return self.kind in ("limit", "countdown") or (self.kind == "number" and (is_small or is_named))
+
 
 @lru_cache(maxsize=1024)
 def tests_in(code: CodeType) -> tuple[Test, ...]:
@@ -85,7 +92,7 @@ def _test_of(comparison: Comparison) -> Test | None:
         return Test("penalty", left, ">", right) if counts_faults else None
     if any(map(counts_tries, left.names | right.names)) or {"len", "messages"} <= left.names:
         return Test("limit", left, operator, right)
-    return Test("number", left, operator, right) if is_ordering and left.path else None
+    return Test("number", left, operator, right) if is_ordering else None
 
 
 def _is_bound(value: Value) -> bool:

@@ -4,13 +4,13 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from enum import Enum, EnumType
-from functools import partial
+from functools import lru_cache, partial
 from inspect import getattr_static
 from types import FunctionType, MemberDescriptorType, MethodType
 from typing import Any, NamedTuple
 from weakref import ref
 
-from ocp_integrations.mapping.evidence import weight_of_clue
+from ocp_integrations.mapping.evidence import clue_in
 from ocp_integrations.mapping.facts import Finding, Source
 from ocp_integrations.mapping.words import Sense, counts_tries, known_words, sense_of
 from ocp_integrations.recording.comparisons import Test, results_of, tests_in
@@ -107,11 +107,13 @@ class Decider:
         names: set[str] = set()
         labels: dict[str, None] = {}
         compared: list[Any] = []
-        for position, (found, bound) in enumerate(_with_helpers(function, owner, is_router)):
+        for position, (found, bound, chooses) in enumerate(_with_helpers(function, owner, is_router)):
             code = read_code(found.__code__)
+            self._tests += [(each, bound) for each in tests_in(found.__code__) if chooses or each.may_limit]
+            if not chooses:
+                continue
             self.mentions |= code.names
             names |= code.tested | code.names if is_router else code.tested
-            self._tests += [(each, bound) for each in tests_in(found.__code__)]
             compared += (bound.value_of(each.right) for each in code.comparisons if each.operator in _EQUALS)
             if is_router and position == 0:
                 results = (label_of(bound.value_of(each)) for each in code.results)
@@ -119,14 +121,11 @@ class Decider:
         # What its choice may rest on, with the strings that its named constants hold.
         self.words = frozenset(word.lower() for word in (*names, *map(label_of, compared)) if word)
         self.labels = tuple(labels)  # the constants that it returns
-        self.keys = sorted(name for name in names if name.isidentifier() and not name.startswith("__"))
+        self.keys, self.clues = _keys_and_clues(frozenset(names))
         # A name that hints at a limit on tries, for where the comparison itself cannot be followed.
-        self.counter = next(filter(counts_tries if self._tests else _counts, self.keys), None)
-        if not self._tests and {"len", "messages"} <= names:
-            self.counter = self.counter or "messages"
-        telling = filter(weight_of_clue, sorted(names))
-        clues = (name if name.isidentifier() else known_words(name) for name in telling)
-        self.clues = tuple(clues)[:_MOST_CLUES]
+        self.counter = _counter_in(self.mentions, is_vague=is_router and not self._tests)
+        if not (is_router or self.counter) and any(test.may_limit for test, _ in self._tests):
+            self.counter = "tries"
         self.asks_person = not self.mentions.isdisjoint(("input", "interrupt"))
 
     @property
@@ -145,8 +144,22 @@ class Decider:
         return results_of(values, source)
 
 
-def _counts(name: str) -> bool:
-    return bool(sense_of(name) & (Sense.COUNT | Sense.LIMIT))
+@lru_cache(maxsize=1024)
+def _keys_and_clues(names: frozenset[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Of the names in some code: those that may be keys of the state, and those that tell what it decides."""
+    ordered = sorted(names)
+    keys = (name for name in ordered if name.isidentifier() and not name.startswith("__"))
+    clues = (name if name.isidentifier() else known_words(name) for name in filter(clue_in, ordered))
+    return tuple(keys), tuple(clues)[:_MOST_CLUES]
+
+
+@lru_cache(maxsize=1024)
+def _counter_in(names: frozenset[str], is_vague: bool) -> str | None:
+    """`is_vague` says that no comparison could be read. Then any count may be one of tries."""
+    for name in sorted(filter(str.isidentifier, names)):
+        if counts_tries(name) or (is_vague and sense_of(name) & (Sense.COUNT | Sense.LIMIT)):
+            return name
+    return "messages" if is_vague and {"len", "messages"} <= names else None
 
 
 def label_of(value: Any) -> str | None:
@@ -156,11 +169,16 @@ def label_of(value: Any) -> str | None:
     return value if type(value) is str else None
 
 
-def _with_helpers(function: object, owner: object, is_router: bool) -> Iterator[tuple[FunctionType, Bound]]:
-    """A router and the functions that it calls, or a node and the function that it merely wraps."""
-    queue = [(function, owner, True)]  # with whether each is given the state first
+def _with_helpers(
+    function: object, owner: object, is_router: bool
+) -> Iterator[tuple[FunctionType, Bound, bool]]:
+    """A function and those that it calls, each with whether it takes part in the choice.
+
+    A router's helpers do, and so does what a node merely wraps. A node's other helpers may hold its limit.
+    """
+    queue = [(function, owner, True, True)]  # the third is whether it is given the state first
     seen: set[FunctionType] = set()
-    for candidate, given_owner, takes_state in queue:  # grows while we go
+    for candidate, given_owner, takes_state, chooses in queue:  # grows while we go
         found, its_owner = _unwrapped(candidate, given_owner)
         if found is None or found in seen or len(seen) > _MOST_HELPERS:
             continue
@@ -172,13 +190,16 @@ def _with_helpers(function: object, owner: object, is_router: bool) -> Iterator[
         state = parameters[0] if takes_state and parameters and "state" not in parameters else "state"
         is_held = its_owner is not None and type(its_owner).__weakrefoffset__
         bound = Bound(ref(found), ref(its_owner) if is_held else None, state)
-        yield found, bound
+        yield found, bound, chooses
         read = read_code(code)
         only_wraps = len(read.calls) == 1 and not read.tested
-        for call in read.calls if is_router or only_wraps else ():
-            helper = bound.value_of(call)
-            if type(helper) in (FunctionType, MethodType, partial, staticmethod):
-                queue.append((helper, its_owner if call.path[0] == "self" else None, only_wraps))
+        for call in read.calls if chooses else ():
+            # Of a node, only plain functions and its own methods: `model.invoke` holds no limit.
+            if is_router or only_wraps or call.path[:-1] in ((), ("self",)):
+                helper = bound.value_of(call)
+                if type(helper) in (FunctionType, MethodType, partial, staticmethod):
+                    its = its_owner if call.path[0] == "self" else None
+                    queue.append((helper, its, only_wraps, is_router or only_wraps))
 
 
 def _unwrapped(function: Any, owner: object) -> tuple[FunctionType | None, object]:

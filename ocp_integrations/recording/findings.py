@@ -30,7 +30,7 @@ _MOST_FIELDS = 32  # of a verdict object
 _YES_OR_NO = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False, "none": False}
 _CHOICES = frozenset("action choice decision next outcome result route status step type".split())
 _ENDINGS = frozenset("complete completed done enable enabled finished skip".split())
-_STOPPING = frozenset("continue exit stop stopped terminate".split())  # for any reason
+_STOPPING = frozenset("continue exit stop stopped terminate".split())
 _CONTAINERS = (list, tuple, dict, set)
 
 
@@ -60,8 +60,8 @@ class Seen(NamedTuple):
 
 
 def telling_keys(keys: Iterable[str]) -> tuple[str, ...]:
-    """Of a state's declared keys, those whose values may be verdicts."""
-    return tuple(filter(_role_of, keys))
+    """Of a state's declared keys, those whose values may be verdicts or counts of tries."""
+    return tuple(key for key in keys if _role_of(key) or counts_tries(key))
 
 
 def findings_in(seen: Seen, last_reading: Reading) -> tuple[Finding, ...]:
@@ -69,16 +69,18 @@ def findings_in(seen: Seen, last_reading: Reading) -> tuple[Finding, ...]:
     router, node = seen.router, seen.node
     chooser = router or node
     named = _named_values(chooser.keys, seen.state) if chooser else {}
-    found = _turned(named, router, last_reading) if router else []
+    found = _turned(named, router, last_reading) if router and router.counter else []
     for key, value in named.items():
         # Under any key, a word that the code compares with is a choice: `state["x"] == "approved"`.
         role = _role_of(key) or ("choice" if chooser and _is_named(value, chooser) else None)
         if role and (finding := _read(key, role, value, "flag")):
             found.append(finding)
+    # A router may hand a whole report to a method that cannot be followed: `state["review"].is_fine()`.
+    has_verdict = any(each.source == "flag" for each in found)
     for key in seen.keys:
-        if key not in named and (value := _written(seen, key)) is not MISSING:
-            # Prose accompanies passes too, so it counts only where the router's code says nothing.
-            found += [each for each in _verdicts_in(key, value) if each.source != "note" or not named]
+        is_unread = key not in named or (not has_verdict and fields_of(named[key]))
+        if is_unread and _role_of(key) and (value := _written(seen, key)) is not MISSING:
+            found += _verdicts_in(key, value)
     if seen.answers:
         found.append(Finding("person", "interrupt", None))
         answers = _verdicts_in("approval", seen.answers[-1])
@@ -100,23 +102,40 @@ def _turned(named: dict[str, Any], router: Decider, last_reading: Reading) -> li
     if len(keys) != 1 or type(value := named[key := keys[0]]) in (int, float):
         return []
     word = label_of(value) if _is_named(value, router) else None
-    if not _STOPPING.isdisjoint((*words_of(key), *words_of(word))):
+    if _only_stops(key, word):
         return []
     now = last_reading[key] = word or is_set(value)
     return [Finding("turned", key, True)] if previous.get(key, now) != now else []
 
 
+@lru_cache(maxsize=1024)
+def _only_stops(key: str, word: str | None) -> bool:
+    """`should_stop` and `"exit"` end a loop for any reason."""
+    return not _STOPPING.isdisjoint((*words_of(key), *words_of(word)))
+
+
 def _compared(seen: Seen) -> list[Finding]:
-    """What the comparisons in the router's code and in the node's show."""
+    """What the comparisons in the router's code and in the node's show, and who counts the tries."""
     router, node = seen.router, seen.node
     found = list(router.findings(seen.state, seen.state, "flag")) if router else []
-    if router and router.counter and not any(each.source == "limit" for each in found):
+    if router and router.counter and not _has_limit(found):
         found.append(Finding("limit", router.counter, None))
     for each in node.findings(seen.before, seen.written, "written" if router else "flag") if node else ():
-        # A node that knows that the tries are spent may well write `approved` to end the loop.
-        is_spent = each.source == "limit" and each.passed is False
-        found.append(each._replace(source="forced") if is_spent else each)
+        may_be_spent = each.source == "limit" and not each.passed
+        found.append(each._replace(source="judge_limit") if may_be_spent else each)
+    if not _has_limit(found) and (counter := _judges_counter(seen)):
+        found.append(Finding("judge_count", counter, None))
     return found
+
+
+def _has_limit(findings: list[Finding]) -> bool:
+    return "limit" in [each.source for each in findings]
+
+
+def _judges_counter(seen: Seen) -> str | None:
+    if seen.node and seen.node.counter:
+        return seen.node.counter
+    return next((key for key in seen.keys if counts_tries(key) and _written(seen, key) is not MISSING), None)
 
 
 def verdict_of(value: object) -> bool | None:
@@ -151,7 +170,7 @@ def _role(key: str, sense: Sense) -> _Role | None:
         return None
     if sense & (Sense.BAD | Sense.REDO) and not words & _CHOICES:
         # `should_retry` also turns false when the tries run out.
-        return "retry" if words & {"can", "retry", "should"} else "bad"
+        return "retry" if words & {"can", "should"} else "bad"
     if sense & Sense.FAULT:
         return "error" if words & {"err", "error", "errors", "exception", "traceback"} else "fault"
     if words & {"docs", "documents"}:
@@ -160,7 +179,7 @@ def _role(key: str, sense: Sense) -> _Role | None:
         return "good"
     if sense & Sense.NOTE and not words & _CHOICES:
         return "bad" if "has" in words else "note"
-    if sense & (Sense.JUDGE | Sense.SCORE) and not (sense & Sense.NEXT or "should" in words):
+    if sense & (Sense.JUDGE | Sense.SCORE) and not (sense & Sense.OTHER or "should" in words):
         return "good"
     return "choice" if words & _CHOICES else None
 
@@ -207,12 +226,14 @@ def _read(key: str, role: _Role, value: object, source: Source) -> Finding | Non
         # That there is no error is weaker than a verdict, and so are the issues that a judge may let pass.
         is_clear = not is_set(value) or (text is not None and stance_of_text(text) is True)
         return Finding(source if role == "error" and not is_clear else "fault", key, is_clear)
+    if said is False and role == "bad":
+        return Finding("fault", key, True)
     if said is not None and role in ("good", "note", "bad"):
-        return Finding(source, key, said != (role == "bad"))
+        return Finding(source, key, said and role != "bad")
     if said is not None and role in ("retry", "spent"):
-        return Finding("forced" if role == "spent" else source, key, False) if said else None
+        return Finding("judge_limit" if role == "spent" else source, key, False) if said else None
     if text and (passed := stance_of_text(text)) is not None:
-        return Finding("forced" if sense_of_text(text) & Sense.LIMIT else source, key, passed)
+        return Finding("judge_limit" if sense_of_text(text) & Sense.LIMIT else source, key, passed)
     if role in ("note", "bad") and fields_of(value) is None and type(value) not in (int, float):
         return Finding("note", key, not is_set(value))
     if role == "evidence" and type(value) is list:

@@ -181,6 +181,11 @@ REPAIR = {
         "redo_text,ok",
         "outline+ write- review+ ^write2+ review2+",
     ),
+    "back past another decision is no pass": (
+        "plan.pick(write, END) write>review review.route(revise:write, plan, END)",
+        "write,plan,END",
+        "plan write review plan",
+    ),
     "competitive programming": (
         "draft>retrieve>solve>evaluate evaluate.control_edge(END, solve)",
         "solve,END",

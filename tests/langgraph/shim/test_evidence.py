@@ -6,6 +6,7 @@ import pickle
 import weakref
 from dataclasses import dataclass
 from enum import Enum
+from itertools import product
 from typing import Literal, TypedDict
 
 import pytest
@@ -145,6 +146,17 @@ def by_absence(state):
     return END if state["error_free"] or state["tries"] >= MAX_TRIES else "first"
 
 
+class Report(BaseModel):
+    passed: bool
+
+    def is_acceptable(self):
+        return self.passed
+
+
+def by_report(state):
+    return END if state["review"].is_acceptable() or state["tries"] >= MAX_TRIES else "first"
+
+
 class Policy:
     def __init__(self):
         self.threshold, self.max_tries = 0.8, 3
@@ -194,6 +206,7 @@ ROUTERS = {  # with what the judge writes to refuse, what it writes to pass, and
         "hallucination_passed",
     ),
     "absence": (by_absence, {"error_free": False}, {"error_free": True}, "error_free"),
+    "report": (by_report, {"review": Report(passed=False)}, {"review": Report(passed=True)}, "review"),
     "helper": (by_helper, {"approved": False}, {"approved": True}, "approved"),
     "method": (Policy().choose, {"score": 0.8}, {"score": 0.9}, "score"),
 }
@@ -286,6 +299,102 @@ def test_a_flag_that_the_judge_forces_when_tries_are_spent_is_no_pass(setup, run
     run(setup, loop(by_negative_flag, {"needs_revision": True}, {"needs_revision": True}, forced))
 
     assert list(map(values, runs.all())) == [["reject", "reject"]] * 2
+
+
+def settings():
+    return {"max_tries": MAX_TRIES}
+
+
+def is_last(state):
+    return state["tries"] + 1 >= MAX_TRIES
+
+
+def gives_up_at_a_setting(state):
+    if state["tries"] + 1 >= settings()["max_tries"]:
+        return {"error": None, "needs_revision": False, "approved": True}
+    return refuse(state)
+
+
+def gives_up_in_a_helper(state):
+    return {"error": None, "needs_revision": False, "approved": True} if is_last(state) else refuse(state)
+
+
+def gives_up_by_its_history(state):
+    hits = [*state.get("hits", ()), MARKER]
+    is_over = len(hits) >= 3
+    return {"hits": hits, "error": None if is_over else MARKER, "needs_revision": not is_over}
+
+
+def gives_up_by_a_table(state):
+    error = (MARKER, MARKER, None)[state["tries"]]
+    return {"tries": state["tries"] + 1, "error": error, "needs_revision": bool(error)}
+
+
+def refuse(state):
+    return {"tries": state["tries"] + 1, "error": MARKER, "needs_revision": True, "approved": False}
+
+
+UNCOUNTING = {
+    "error": lambda state: "first" if state["error"] else END,
+    "needs_revision": lambda state: "first" if state["needs_revision"] else END,
+    "approved": lambda state: END if state["approved"] else "first",
+}
+
+
+@pytest.mark.parametrize("gates", [None, DECLARED])
+@pytest.mark.parametrize(
+    ("judge", "key"),
+    [
+        *product([gives_up_at_a_setting, gives_up_in_a_helper], UNCOUNTING),
+        *product([gives_up_by_its_history, gives_up_by_a_table], ["error", "needs_revision"]),
+    ],
+)
+def test_a_judge_that_withdraws_its_complaint_to_give_up(runs, judge, key, gates):
+    builder = StateGraph(State).add_node("first", lambda state: {}).add_node("review", judge)
+    builder.add_edge(START, "first").add_edge("first", "review").add_conditional_edges(
+        "review", UNCOUNTING[key]
+    )
+    handler = ocp.OCPCallbackHandler(gates=gates and {"review": "first"})
+    builder.compile().invoke({"tries": 0}, {"callbacks": [handler]})
+
+    assert values(runs.one()) == ["reject", "reject"]
+    assert ext(runs.one()["run"], "undecided_exits") == ["review"]
+
+
+@pytest.mark.parametrize("key", ["error", "needs_revision"])
+@pytest.mark.parametrize("counts", [False, True])
+def test_a_complaint_that_ends_with_tries_left_or_with_no_limit_is_a_pass(setup, runs, key, counts):
+    complaints = iter([True, False])
+
+    def unlimited(state):
+        return {key: next(complaints)}
+
+    def limited(state):
+        return {key: next(complaints) and not is_last(state), "tries": state["tries"] + 1}
+
+    run(setup, loop(UNCOUNTING[key], judge=limited if counts else unlimited), gates=DECLARED)
+    assert (values(runs.one()), evidence(runs.one())[-1]) == (["reject", "accept"], [f"flag:{key}"])
+
+
+def test_an_error_that_only_ends_a_loop_makes_no_gate(setup, runs):
+    steps = iter(["running", "running", "done"])
+    builder = StateGraph(State).add_node("execute", lambda state: {})
+    builder.add_node("verify", lambda state: {"outcome": next(steps)}).add_edge(START, "execute")
+    builder.add_edge("execute", "verify").add_conditional_edges(
+        "verify", lambda state: END if state["outcome"] in ("done", "failed") else "execute"
+    )
+    run(setup, builder)
+    assert values(runs.one()) == control(runs.one())["gates"] == []
+
+
+def test_a_guard_against_errors_inside_a_loop_makes_no_gate(setup, runs):
+    builder = StateGraph(State).add_node("explain", lambda state: {})
+    builder.add_node("write_quiz", lambda state: {"n": state["n"] + 1}).add_edge(START, "explain")
+    builder.add_conditional_edges("explain", lambda state: END if state.get("error") else "write_quiz")
+    run(
+        setup, builder.add_conditional_edges("write_quiz", lambda state: END if state["n"] > 1 else "explain")
+    )
+    assert values(runs.one()) == []
 
 
 def test_a_forced_pass_under_a_higher_limit_in_the_router(setup, runs):
