@@ -156,7 +156,7 @@ def _serves_other_work(way: WayBack) -> bool:
     """Whether the loop's names speak of a next item, a supervisor, or a reply from the user."""
     if any(sense_of(name) & Sense.PERSON and not judges(name) for name in (way.target, way.before)):
         return True
-    labels = (label for label, target in way.ways_on if label != target)
+    labels = (label for label, target in way.ways_on if target not in (label, None))
     names = (way.label, way.target, way.piece, way.before, *labels)
     return any(sense_of(name) & _OTHER_WORK and not judges(name) for name in names)
 
