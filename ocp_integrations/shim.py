@@ -5,7 +5,7 @@
   turns an exception into an ending.
 - **Record with no set-up,** under `install()` or in a block: `fallback_recorder`, `stray_run`.
 - **Say and ask where the caller is:** `add_locator`, `current_place`, `payer`; `position` for threads, and
-  `hand_over` for child processes.
+  `children` for child processes.
 - **Enforce limits:** `limit_reached` before a model call, `stopped_by` after it, and `Halt` to unwind.
 - **Show what a router decided on:** `Decider`, `Seen`, `may_repeat`, `telling_keys`.
 - **Read usage** into a `Reply`: `exchange_for` from HTTP, and `*_reply` or `*_tokens` from a hook's record.
@@ -56,7 +56,7 @@ from ocp_integrations.mapping.router_gates import may_repeat
 from ocp_integrations.mapping.verdicts import verdict_value
 from ocp_integrations.recording.blocking import blocking_is_forbidden, run_blocking
 from ocp_integrations.recording.bookkeeping import Leftovers, Listeners, after_fork
-from ocp_integrations.recording.children import hand_over, parents_run, take_over
+from ocp_integrations.recording.children import children
 from ocp_integrations.recording.context import (
     Place,
     Position,
@@ -131,6 +131,7 @@ __all__ = [
     "chat_reply",
     "check_against_rule",
     "checked_tokens",
+    "children",
     "combined",
     "copy_labels",
     "current_place",
@@ -147,7 +148,6 @@ __all__ = [
     "gateways_usd",
     "grounding_fees",
     "guarded",
-    "hand_over",
     "has_field",
     "has_limit",
     "ignoring",
@@ -163,7 +163,6 @@ __all__ = [
     "new_signal",
     "openai_tokens",
     "outcome_of",
-    "parents_run",
     "payer",
     "position",
     "provider_at",
@@ -177,7 +176,6 @@ __all__ = [
     "run_of",
     "stopped_by",
     "stray_run",
-    "take_over",
     "telling_keys",
     "verdict_value",
     "warn_once",

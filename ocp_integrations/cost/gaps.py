@@ -18,7 +18,10 @@ EXPLANATIONS: dict[Gap, str] = {
     "background": "a background response was not seen to finish. Poll it to its end inside the run.",
     "batch": "a batch was submitted, and is billed later. Give each line of its results to run.usage().",
     "cache_storage": "a context cache was made, which is billed for as long as it is kept.",
-    "child_process": "a child process cannot report its requests, since no temporary file could be made.",
+    "child_process": (
+        "a child process sent a model request while the run was open. To record it, open a block in the "
+        "child, or give its response to run.usage()."
+    ),
     "job": (
         "a job, such as a video or a fine-tuning, is billed later. Give its price with "
         "run.usage(model, usd=)."

@@ -93,14 +93,18 @@ def combined(outer: Reply, inner: Reply) -> Reply:
 def completed(wire: Reply, report: Reply, *, is_meant: bool) -> Reply:
     """The HTTP reply's figures, and what only another report of it knows.
 
-    A hook's counts stand in only when the reply was not read to its end. If it was, and had no usage,
-    they are a client's estimate. With `is_meant`, they are the user's or a poll's, and always do.
+    A hook's counts stand in only when the reply could not be read to its end. If it was, and had no
+    usage, they are a client's estimate. With `is_meant`, they are the user's or a poll's, and always do.
     """
     if report == wire:
         return wire
     if report.gap == "possible_repeat":
         return replace(wire, partial=True, gap=report.gap)
-    if not wire.is_metered and report.is_metered and (is_meant or wire.partial):
+    if (
+        not wire.is_metered
+        and report.is_metered
+        and (is_meant or wire.partial or wire.gap == "unknown_format")
+    ):
         return _named(report, wire)
     if (
         is_meant

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from msgspec import json
 from msgspec.structs import replace
 
 from ocp_integrations.cost.fields import dollars, field, getter, word
@@ -27,6 +28,8 @@ _STREAMS = {
     "reasoning_tokens": "reasoning",
 }
 _MEDIA_SHARES = ("input_audio_tokens", "output_audio_tokens", "input_image_tokens", "output_image_tokens")
+# Fields that only a line of a batch's results has: at OpenAI and Anthropic, Bedrock, Gemini and Vertex AI.
+_OF_BATCH_RESULTS = ("custom_id", "modelInput", "key", "processed_time")
 _COUNTS = (*_STREAMS, *_MEDIA_SHARES, *UNITS)
 
 
@@ -117,7 +120,7 @@ def _counted_tokens(counts: dict[str, Any]) -> Tokens:
 def read_response(response: Any) -> Reply | None:
     """From a client's response object, or its JSON as a dict. None for anything else."""
     get = getter(response)
-    if get("custom_id") is not None:
+    if any(map(get, _OF_BATCH_RESULTS)) or type(response).__name__ == "InlinedResponse":
         return _batch_result(response)
     if field(get("data"), "choices") is not None:  # an event of Mistral's client
         return read_response(get("data"))
@@ -178,10 +181,19 @@ def _from_google(response: Any) -> Reply | None:
 
 
 def _batch_result(line: Any) -> Reply | None:
-    """A line of the results of OpenAI's or Anthropic's Batch API. One that failed is not billed."""
+    """One that failed is not billed."""
     outcome = field(line, "response") or field(line, "result")
-    body = field(outcome, "body") or field(outcome, "message")
-    if body is None or field(outcome, "status_code") not in (None, 200):
-        return REFUSED if outcome or field(line, "error") else None
-    reply = read_response(body)
+    if invoked := field(line, "modelOutput"):
+        reply: Reply | None = replace(
+            bedrock.invoke_reply(json.encode(invoked), lambda _: None), model=None, provider="aws"
+        )
+    elif outcome and (from_google := _from_google(outcome)):
+        reply = replace(from_google, provider="google")
+    elif (body := field(outcome, "body") or field(outcome, "message")) and field(outcome, "status_code") in (
+        None,
+        200,
+    ):
+        reply = read_response(body)
+    else:
+        return REFUSED if outcome or field(line, "error") or field(line, "status") else None
     return reply and _in_tier(reply, "batch")

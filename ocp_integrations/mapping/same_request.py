@@ -122,7 +122,7 @@ def _is_accounted_for(wire: "Request") -> bool:
 def restates(given: "Request", wire: "Request") -> bool:
     """Whether a report by hand gives the price of this HTTP request, or counts that its reply lacked."""
     ours, theirs = given.reply, wire.own_reply
-    if wire.ended is None or not near(given, wire):
+    if wire.ended is None or ours.gap or not near(given, wire):
         return False
     if not ours.is_metered:
         return may_name_one_model(given, wire) and ours.kind == theirs.kind

@@ -216,7 +216,10 @@ class RunningTotals:
             return _Priced(_IN_FLIGHT, is_sent, is_announced)
         ((_, quote),) = priced = quoted([request], self.prices)
         cost, named = sum_of(priced), reply.model or sent.model
-        if request.ended is not None and (cost.unpriced or (cost.unmetered and not reply.partial)):
+        awaits_hook = reply.gap == "unknown_format" and any(each.ended is None for each in request.repeats)
+        if request.ended is not None and (
+            cost.unpriced or (cost.unmetered and not (reply.partial or awaits_hook))
+        ):
             self._unknown[request] = UnknownSpend("price" if cost.unpriced else reply.gap or "usage", named)
         tokens = cost.input, cost.cache_read, cost.cache_write, cost.output, cost.reasoning
         totals = Totals(*tokens, cost.requests, cost.unmetered, cost.unpriced, cost.usd)

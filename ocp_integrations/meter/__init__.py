@@ -1,4 +1,4 @@
-"""Reads the bill from the providers' HTTP replies, and carries a run into threads and child processes.
+"""Reads the bill from the providers' HTTP replies, and carries a run into threads.
 
 This is the one place where the library wraps other code. It imports no client: each is wrapped when the host
 imports it, or at once if it has.
@@ -14,7 +14,7 @@ from ocp_integrations.meter import (
 )
 from ocp_integrations.meter.greenlets import SpawnHook
 from ocp_integrations.meter.patching import Patch
-from ocp_integrations.meter.processes import PROCESS_HOOK, ProcessHook
+from ocp_integrations.meter.processes import ProcessHook
 
 __all__ = ["attach", "detach"]
 
@@ -57,7 +57,7 @@ _PATCHES: tuple[Patch | SpawnHook | ProcessHook, ...] = (
         for method in "apply_async imap imap_unordered map map_async starmap starmap_async".split()
     ),
     SpawnHook(),
-    PROCESS_HOOK,
+    ProcessHook(),
 )
 
 

@@ -21,13 +21,13 @@ from ocp_integrations.shim import (
     LiveRun,
     Reply,
     Request,
+    children,
     endpoint_of,
     exchange_for,
     guarded,
     has_field,
     has_limit,
     limit_reached,
-    parents_run,
     payer,
     stray_run,
     warn_once,
@@ -58,6 +58,7 @@ _NEVER_BILLED = frozenset(
     """.split()
 )
 _DEEPEST_REASON = 3
+_GATEWAY_TIMEOUTS = (504, 524)  # the second is Cloudflare's
 
 _outer_try: ContextVar["Try | None"] = ContextVar("ocp_outer_try", default=None)
 
@@ -77,7 +78,8 @@ def start_try(endpoint: Endpoint, body: Body) -> "Try | None":
         return None
     run, step_key, within = payer()
     if run is None and not endpoint.is_poll and (endpoint.is_certain or has_field(body, endpoint.sign)):
-        run = parents_run() or stray_run()
+        children.tell_ancestors()
+        run = stray_run()
         if run is None:
             warn_once("request outside a run", _OUTSIDE_ANY_RUN)
     if run is None or not watches_clients(run):
@@ -156,7 +158,7 @@ class Try:
     def tap(self, status: int, headers: Headers, decompress: Decompress | None = None) -> "Tap | None":
         """What to give the body to as the host reads it. None if the reply has said all that it will."""
         if status >= 300:
-            self.end(REFUSED if status >= 400 else REPLAYED)  # a redirect costs nothing
+            self.end(reply_of_status(status))
             return None
         content_type = _content_type(headers)
         if self.exchange.reads_body or framer_for(content_type):
@@ -248,6 +250,11 @@ class Tap:
         return exchange.streamed(header)
 
 
+def reply_of_status(status: int) -> Reply:
+    """A redirect or an error costs nothing. But behind a gateway's timeout the model may have answered."""
+    return REPLAYED if status < 400 else CUT_SHORT if status in _GATEWAY_TIMEOUTS else REFUSED
+
+
 def reply_without_answer(error: BaseException) -> Reply:
     """A request that never connected cannot have been billed. One that timed out later may have been."""
     cause: object = error
@@ -258,7 +265,7 @@ def reply_without_answer(error: BaseException) -> Reply:
         cause = reason or next(reversed(getattr(cause, "args", ())), None)
     # A client can be told to raise on an error's status before it returns the response.
     status = getattr(getattr(error, "response", None), "status_code", None) or getattr(error, "status", None)
-    return REFUSED if isinstance(status, int) and status >= 400 else CUT_SHORT
+    return reply_of_status(status) if isinstance(status, int) and status >= 400 else CUT_SHORT
 
 
 def _framing(kind: type[Framer], exchange: Exchange) -> Framer:

@@ -1,5 +1,6 @@
-"""The other model APIs on `websockets`: OpenAI's Responses, and Gemini Live."""
+"""The other model APIs on `websockets`: OpenAI's Responses, and sessions that are only marked."""
 
+import re
 from collections import deque
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,6 +12,10 @@ from ocp_integrations.meter.metering import Try, start_try
 from ocp_integrations.shim import REFUSED, Endpoint, LimitExceeded, Reply, guarded, provider_at
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "error")
+# Gemini's Live, music and Interactions, OpenAI's Live and translations, and Mistral's audio.
+_UNREAD_SESSION = re.compile(
+    r"BidiGenerate|/interactions/live$|/live/sessions(/[^/]+/fork)?$|/realtime/translations$|/audio/\w+/realtime$"
+).search
 
 # By connection. A server answers its requests in order.
 _unanswered: WeakKeyDictionary[Any, deque[Try | None]] = WeakKeyDictionary()
@@ -31,10 +36,10 @@ def sending(connection: Any, message: object) -> LimitExceeded | None:
         sent = start_try(Endpoint("responses", provider_at(host or "", path)), message)
         if sent is None or sent.refusal is None:
             _unanswered.setdefault(connection, deque()).append(sent)
-    elif "BidiGenerateContent" in path and connection not in _unanswered:
+    elif connection not in _unanswered and _UNREAD_SESSION(path):
         # Its running counts do not add up to a bill, so the session is one unmetered request.
         _unanswered[connection] = deque()
-        sent = start_try(Endpoint("opaque", "google"), None)
+        sent = start_try(Endpoint("opaque", None), None)
         if sent is not None:
             sent.end(Reply(gap="unknown_format"))
     else:

@@ -9,11 +9,12 @@ from weakref import WeakKeyDictionary
 from ocp_integrations.meter.metering import (
     Try,
     model_endpoint,
+    reply_of_status,
     reply_without_answer,
     sending_try,
     start_try,
 )
-from ocp_integrations.shim import REFUSED, REPLAYED, LimitExceeded, Reply, guarded
+from ocp_integrations.shim import LimitExceeded, guarded
 
 _awaiting_reply: WeakKeyDictionary[Any, Try] = WeakKeyDictionary()  # by `http.client` connection
 
@@ -88,15 +89,9 @@ def _start_in_pool(
     earlier = sending_try()
     if earlier is not None and earlier.pool is pool:
         earlier.is_sending, earlier.pool = False, None
-        earlier.end(_outcome_of(retries.history[-1]))
+        last = retries.history[-1]
+        earlier.end(reply_without_answer(last.error) if last.error else reply_of_status(last.status))
     return _start(method.upper(), pool.host, url, headers, body)
-
-
-def _outcome_of(earlier: Any) -> Reply:
-    """From urllib3's record of a try that it went on from."""
-    if earlier.error:
-        return reply_without_answer(earlier.error)
-    return REPLAYED if earlier.redirect_location else REFUSED
 
 
 @guarded

@@ -5,26 +5,25 @@ from contextlib import AbstractContextManager, nullcontext
 from enum import IntEnum
 from itertools import count
 from time import perf_counter_ns, time_ns
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ocp_integrations._guard import guarded, ignoring
 from ocp_integrations._trouble import logger
+from ocp_integrations.cost.tokens import Reply
 from ocp_integrations.document.text import fit
 from ocp_integrations.document.vocabulary import Ending, Json
 from ocp_integrations.mapping.declared import NO_OVERRIDES
-from ocp_integrations.mapping.facts import Described, Noted, RunEnded
+from ocp_integrations.mapping.facts import Described, Noted, RequestEnded, RequestSent, RunEnded
 from ocp_integrations.mapping.judgeable import Judgeable
 from ocp_integrations.mapping.log import Log
 from ocp_integrations.mapping.totals import RunningTotals, Totals
 from ocp_integrations.recording import process
 from ocp_integrations.recording.blocking import call_blocking
+from ocp_integrations.recording.children import children
 from ocp_integrations.recording.options import overlay, recording_disabled
 from ocp_integrations.storage import service
 from ocp_integrations.storage.draft import Draft, State
 from ocp_integrations.storage.names import derived_run_id, new_run_id
-
-if TYPE_CHECKING:
-    from ocp_integrations.recording.children import SharedFile
 
 _DESCRIBING = frozenset(("labels", "task", "acceptance", "provenance", "variant"))
 _TEXT_LENGTH = 10_000
@@ -54,12 +53,13 @@ class LiveRun:
 
     was_stopped = False  # by a limit
     is_stray = False  # it collects the requests that are made outside any run
-    children: "SharedFile | None" = None  # where its child processes report their requests
+    _misses_a_child = False
 
     def __init__(self, ambient: Json, run_id: str | None = None, started_us: int | None = None) -> None:
         global _latest_start_ns
         self._released_ns = _latest_start_ns = perf_counter_ns()
-        self._clock_offset = time_ns() - self._released_ns
+        self._started_ns = time_ns()
+        self._clock_offset = self._started_ns - self._released_ns
         random = os.urandom(12)
         segment = random[:6].hex()
         run_id = derived_run_id(run_id) if run_id else new_run_id(started_us or self.now(), segment)
@@ -175,14 +175,14 @@ class LiveRun:
         return draft.earlier or {}
 
     def totals(self) -> Totals:
+        if children.are_watched and self.holds:
+            self._check_children()
         self.earlier_facts()
         with self.locked():
             return self.running_totals().totals(lacks_earlier=self.lacks_earlier)
 
     def running_totals(self) -> RunningTotals:
         """Up to date. Call `earlier_facts` first, which may wait for the store, and then hold `locked`."""
-        if self.children:
-            self.children.read_into(self)
         prices = self.draft.options["prices"]
         self._totals = self._totals or RunningTotals(prices)
         self._totals.read(self.draft.log(), prices)
@@ -207,12 +207,10 @@ class LiveRun:
         """The last release stores the run. For a `holder` that holds nothing, it is `save_if_closed`."""
         if self.holds:
             self._released_ns = perf_counter_ns()
-        if self.children:
-            self.children.read_into(self)
+            if children.are_watched:
+                self._check_children()
         if self._is_recorded():
             call_blocking(self._storage.close, self.draft, self, holder)
-            if self.children and not self.holds:
-                self.children.close(self)
             return
         logger.debug(
             "Run %s is not stored: OCP_DISABLED is set, or it was discarded, or it began before a fork",
@@ -235,6 +233,14 @@ class LiveRun:
         """Say how the whole run ended, where that is not how its last call did."""
         self.has_work = True
         self.tell(RunEnded(self.now(), ending, *self.failure(error)))
+
+    def _check_children(self) -> None:
+        """Mark the total if a child process has sent a model request while this run was open."""
+        if not (self._misses_a_child or self.is_stray) and children.asked_since(self._started_ns):
+            self._misses_a_child = self.has_work = True
+            at, key = self.now(), self.new_key()
+            self.tell(RequestSent(at, key, None, None, None, None, False, by_hand=True))
+            self.tell(RequestEnded(at, key, Reply(partial=True, gap="child_process")))
 
     def _is_recorded(self) -> bool:
         return self.draft.state is not State.OFF and self._storage is service.current

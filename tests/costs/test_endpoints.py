@@ -1,5 +1,7 @@
 """Which HTTP requests are model requests, who serves them, and what they ask for."""
 
+import gzip
+
 import pytest
 
 from ocp_integrations.cost.wire.endpoints import endpoint_of
@@ -93,6 +95,19 @@ def test_a_path_that_any_service_could_have_needs_a_model(path):
     assert exchange_at(f"example.com/{path}", {"text": "hello"}) is None
     assert exchange_at(f"example.com/{path}", b"to=1&text=hello") is None
     assert exchange_at(f"example.com/{path}", {"model": "ours"}).requested.model == "ours"
+
+
+@pytest.mark.parametrize(
+    ("address", "asked"),
+    [
+        ("example.com/v1/messages", gzip.compress(b"{}")),
+        ("example.com/v1/images/generations", {"prompt": "A sun"}),
+        ("api.replicate.com/v1/models/meta/llama/predictions", {"input": {}}),
+        ("dashscope.aliyuncs.com/api/v1/services/aigc/text-generation/generation", {"model": "qwen-max"}),
+    ],
+)
+def test_a_request_that_is_known_by_other_signs(address, asked):
+    assert exchange_at(address, asked) is not None
 
 
 @pytest.mark.parametrize(

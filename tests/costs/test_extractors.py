@@ -145,3 +145,15 @@ def test_annotated_pages_have_the_tables_price():
     quote = priced("api.mistral.ai/v1/ocr", pages, model="mistral-ocr-2512", bbox_annotation_format={})
 
     assert quote.usd == pytest.approx(3)
+
+
+def test_geminis_enums_as_numbers():
+    usage = {
+        "promptTokenCount": 9,
+        "promptTokensDetails": [{"modality": 4, "tokenCount": 7}],
+        "trafficType": 4,
+    }
+
+    found = reply(GEMINI.format("gemini-2.5-pro"), {"usageMetadata": usage})
+
+    assert (found.tokens.other, found.service_tier) == ((("input_audio_tokens", 7),), "flex")

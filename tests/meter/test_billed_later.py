@@ -11,7 +11,7 @@ import pytest
 from google import genai
 
 import ocp_integrations as ocp
-from ocp_integrations.document.vocabulary import UNMETERED_REASONS
+from ocp_integrations.document.vocabulary import SERVICE_TIERS, UNMETERED_REASONS
 from tests.meter.test_clients import CLAUDE
 from tests.support.script import MARKER
 
@@ -109,6 +109,14 @@ WORK = {
             url, lambda it: it.caches.create(model="gemini-2.5-pro", config={"contents": MARKER})
         ),
     ),
+    "Anthropic's hosted agent": (
+        "remote_agent",
+        lambda url: claude(url).beta.sessions.events.send("sesn_1", events=[{"type": "user.message"}]),
+    ),
+    "OpenAI's hosted agent": (
+        "remote_agent",
+        lambda url: gpt(url).beta.agents.sessions.create(agent_id="agent_1", input=MARKER),
+    ),
     "AgentCore": (
         "remote_agent",
         lambda url: aws(url, "bedrock-agentcore").invoke_agent_runtime(
@@ -156,6 +164,34 @@ def test_results_settle_the_one_batch_that_is_waiting(batches, complete, url):
             run.usage(result(number))
 
     assert (run.totals.requests, run.totals.known_usd, run.totals.complete) == (2, 0.28, complete)
+
+
+COUNTED = {"promptTokenCount": 1000, "candidatesTokenCount": 100}
+GENERATED = {"modelVersion": "gemini-2.5-pro", "usageMetadata": COUNTED}
+MESSAGE = {
+    "type": "message",
+    "model": "claude-haiku-4-5",
+    "usage": {"input_tokens": 1000, "output_tokens": 100},
+}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        {"key": "1", "response": GENERATED},
+        {"request": {}, "processed_time": "2026-01-01", "status": "", "response": GENERATED},
+        genai.types.InlinedResponse(response=GENERATED),
+        {"recordId": "1", "modelInput": {"max_tokens": 9}, "modelOutput": MESSAGE},
+    ],
+    ids=["Gemini", "Vertex AI", "Gemini inline", "Bedrock"],
+)
+def test_other_providers_results_are_in_the_batch_tier(line, runs):
+    with ocp.run() as run:
+        run.usage(line, model="any")
+        run.usage({"key": "2", "error": {"code": 400}})
+
+    assert (run.totals.requests, run.totals.tokens) == (2, 1100)
+    assert runs.one()["attempts"][0]["cost"]["ext"][SERVICE_TIERS] == ["batch"]
 
 
 def test_a_jobs_price_settles_it_and_other_counts_do_not(url):

@@ -174,6 +174,25 @@ def test_a_timeout_may_have_been_billed(provider):
     assert (run.totals.unmetered_requests, run.totals.usd) == (1, None)
 
 
+@pytest.mark.parametrize("client", ["httpx2 post", "requests post", "aiohttp read"])
+def test_a_gateways_timeout_may_have_been_billed_too(client, provider):
+    provider.script(Fail(504))
+
+    with ocp.run() as run:
+        CLIENTS[client](chat_url(provider), CHAT)
+
+    assert (run.totals.unmetered_requests, run.totals.usd) == (1, None)
+
+
+def test_a_stored_prompt_names_no_model_and_is_metered(provider, exact):
+    provider.script(Say(served_model="gpt-5"))
+
+    with ocp.run() as run:
+        openai.OpenAI().responses.create(prompt={"id": "pmpt_1"})
+
+    exact(run)
+
+
 def first_line_of_httpx(url, body):
     with httpx.stream("POST", url, json=body) as response:
         return next(response.iter_lines())

@@ -324,6 +324,22 @@ def test_a_model_in_the_process_that_calls_for_embeddings_still_counts(reply, ex
     assert "text-embedding-3-small" in str(runs.one())
 
 
+def test_a_hooks_counts_stand_in_for_a_format_that_cannot_be_read():
+    transport = httpx.MockTransport(lambda request: httpx.Response(200, json={}))
+    url = "http://localhost/ml/v1/text/chat"
+
+    with ocp.run(max_usd=1) as run, httpx.Client(transport=transport) as client:
+        reports = []
+        for _ in range(2):  # the second leaves while the first one's hook is still open
+            reports.append(hook(run, "gpt-5"))
+            client.post(url, json={"model_id": "gpt-5"})
+        assert run.totals.unmetered_requests == 2
+        for report in reports:
+            report.end(Reply(Tokens(100, 10)))
+
+    assert (run.totals.requests, run.totals.tokens, run.totals.complete) == (2, 220, True)
+
+
 @pytest.mark.parametrize(("ids", "requests"), [("aa", 1), (("a", None), 1), ("ab", 2), ((None, None), 2)])
 def test_sibling_spans(ids, requests):
     with ocp.run() as run:

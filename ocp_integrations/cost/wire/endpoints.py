@@ -99,11 +99,29 @@ _OPAQUE: tuple[tuple[str, Gap, str | None], ...] = (
     (r"/agentAliases/.+/text|/retrieveAndGenerate(?:Stream)?", "remote_agent", None),
     (r"/flows/.+/aliases/[^/]+", "remote_agent", "inputs"),
     (r"/runtimes/.+/invocations|/reasoningEngines/[^/]+:(?:query|streamQuery)", "remote_agent", None),
-    (r"/realtime/calls(?:/[^/]+/accept)?", "unknown_format", None),  # by WebRTC or telephone
+    (r"/v1/sessions/sesn_[^/]+/events|/v1/deployments/depl_[^/]+/run", "remote_agent", None),  # Anthropic
+    (r"/v1/sessions", "remote_agent", "initial_events"),
+    (r"/v1/dreams", "job", "inputs"),
+    (
+        r"/v1/agents/sessions/[^/]+/events|/v1/agents/automations/[^/]+/invocations",
+        "remote_agent",
+        None,
+    ),  # OpenAI
+    (r"/v1/agents/sessions", "remote_agent", "input"),
+    # OpenAI's voice sessions by WebRTC or telephone
+    (
+        r"/realtime/calls(?:/[^/]+/accept)?|/v1/live/sessions(?:/[^/]+/(?:accept|fork))?",
+        "unknown_format",
+        None,
+    ),
     (r"/models/(?P<model>(?:imagen|lyria)[^/:]*):predict", "unknown_format", None),
     (r"/publishers/[^/]+/models/(?!count-tokens)(?P<model>[^/:]+):\w*[pP]redict", "unknown_format", None),
     (r"/v1/text-to-speech/.+", "unknown_format", "text"),  # ElevenLabs
     (r"/v1/speech-to-text", "unknown_format", "model_id"),
+    (r"/api/v1/services/(?:aigc|embeddings|rerank)/.+", "unknown_format", "model"),  # DashScope
+    (r"/ml/v1/text/(?:chat|generation)(?:_stream)?", "unknown_format", "model_id"),  # watsonx
+    (r"/v1(?:/(?:models|deployments)/[^/]+/[^/]+)?/predictions", "job", "input"),  # Replicate
+    (r"/hf-inference/models/.+", "unknown_format", None),
 )
 # On these providers' hosts, a path that the tables above lack is no model request. Modal's are users' apps.
 _ALL_PATHS_KNOWN = frozenset(
@@ -111,7 +129,14 @@ _ALL_PATHS_KNOWN = frozenset(
 )
 _FREE = re.compile("token|moderation|secret|session").search
 _AZURE_DEPLOYMENT = r"/openai/deployments/([^/]+)/"
-_DISTINCTIVE = ("/chat/completions", "/audio/transcriptions", "/audio/translations", "/images/edits")
+_DISTINCTIVE = (
+    "/chat/completions",
+    "/audio/transcriptions",
+    "/audio/translations",
+    "/images/edits",
+    "/images/generations",
+    "/images/variations",
+)
 # Other traffic is turned away by these two, before any pattern is tried.
 _ENDINGS = tuple(
     """
@@ -120,9 +145,12 @@ _ENDINGS = tuple(
     /interactions Content Contents predict Predict LongRunning /converse -stream invoke /videos /remix /runs
     /runs/stream /runs/wait /text Generate GenerateStream -to-text /batches /requests jobs Jobs -job
     /fine-tunes /tunedModels /extensions _tool_outputs /invocations :query :streamQuery /calls /accept
+    /events /run /sessions /dreams /fork _stream /generation /predictions
     """.split()
 )
-_MIDDLES = re.compile("/(?:aliases/|v1/conversations|text-to-speech/|ai/run/)").search
+_MIDDLES = re.compile(
+    "/(?:aliases/|v1/conversations|text-to-speech/|ai/run/|api/v1/services/|hf-inference/)"
+).search
 
 
 def endpoint_of(method: str, host: str, path: str, body: Body | None = None) -> Endpoint | None:

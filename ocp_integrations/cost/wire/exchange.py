@@ -19,6 +19,7 @@ from ocp_integrations.cost.wire.endpoints import Endpoint, Format, has_field
 from ocp_integrations.cost.wire.extracted import extracted_reply
 from ocp_integrations.cost.wire.openai_usage import gateways_usd, reported_usd
 
+_GZIP_START = b"\x1f\x8b"
 _GROQS_LEAST_SECONDS = 10  # that it bills for a transcription
 
 
@@ -328,11 +329,15 @@ def exchange_for(endpoint: Endpoint, body: Body | None) -> Exchange | None:
         body: The request's JSON, or the fields of its form. None where it is not at hand.
     """
     asked = asked_in(body)
-    if not endpoint.is_certain:
-        if body is None:
-            is_one = bool(endpoint.provider or not endpoint.gap)
-        else:
-            is_one = has_field(body, endpoint.sign) if endpoint.gap else bool(asked.name)
-        if not is_one:
-            return None
+    if not (endpoint.is_certain or (asked.name and not endpoint.gap) or _has_sign(endpoint, body)):
+        return None
     return _EXCHANGES[endpoint.format](endpoint, asked, body)
+
+
+def _has_sign(endpoint: Endpoint, body: Body | None) -> bool:
+    """Whether a request shows in another way than by naming a model that it asks one."""
+    if body is None or (isinstance(body, bytes) and body.startswith(_GZIP_START)):  # it cannot be read
+        return bool(endpoint.provider or not endpoint.gap)
+    if endpoint.gap:
+        return has_field(body, endpoint.sign)
+    return isinstance(body, bytes) and b'"pmpt_' in body  # OpenAI's stored prompt, which holds the model

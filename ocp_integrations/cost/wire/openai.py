@@ -53,8 +53,13 @@ def chat_reply(given: Any, *, through_litellm: bool = False) -> Reply:
         searches = searches or 1  # these models search for every request
     seconds, citations = usage.prompt_audio_seconds, usage.citation_tokens
     units: tuple[tuple[str, float], ...] = ()
-    if searches or seconds or citations:
-        units = checked_units(web_searches=searches, audio_seconds=seconds, citation_tokens=citations)
+    if searches or seconds or citations or usage.num_sources_used:
+        units = checked_units(
+            web_searches=searches,
+            audio_seconds=seconds,
+            citation_tokens=citations,
+            other_tool_calls=usage.num_sources_used,
+        )
     tier = word(completion.service_tier or usage.service_tier)
     lacks_counts = usd is not None and tokens is None
     return Reply(tokens, model, "billed", tier, usd, word(completion.id), units=units, partial=lacks_counts)

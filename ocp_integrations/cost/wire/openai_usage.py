@@ -57,7 +57,9 @@ class Usage(Struct, gc=False):
     service_tier: Any = None
     prompt_cache_hit_tokens: Any = None  # DeepSeek
     cached_tokens: Any = None  # Moonshot, Together
-    cost_in_usd_ticks: Any = None  # xAI
+    # xAI
+    cost_in_usd_ticks: Any = None
+    num_sources_used: Any = None
 
 
 def openai_tokens(given: Any) -> Tokens | None:
