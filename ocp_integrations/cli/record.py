@@ -23,7 +23,7 @@ def record(
     max_requests: Annotated[str | None, typer.Option(metavar="N", help="Stop each run at this.")] = None,
 ) -> None:
     """Run a command, and record every Python process of it as `ocp.install()` would."""
-    from ocp_integrations import launch
+    from ocp_integrations.launch import deferred
     from ocp_integrations.launch.command import exit_with, run_command
     from ocp_integrations.launch.run_list import new_run_list
     from ocp_integrations.recording.options import ambient_options
@@ -34,14 +34,10 @@ def record(
     with input_errors():
         # Absolute, so that a child in another working folder writes to the same place.
         os.environ["OCP_OUTPUT"] = ambient_options()["output"]
-    startup = os.path.join(launch.__path__[0], "startup")
-    python_path = os.pathsep.join(filter(None, [startup, os.environ.get("PYTHONPATH")]))
 
     with new_run_list() as run_list:
         try:
-            status = run_command(
-                command, os.environ | {"PYTHONPATH": python_path, "OCP_RUN_LIST": run_list.path}
-            )
+            status = run_command(command, os.environ | deferred.environment(run_list.path))
         except OSError as error:
             tell(f"ocp: cannot run {command[0]}: {error.strerror}")
             raise typer.Exit(

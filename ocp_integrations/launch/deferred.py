@@ -9,20 +9,35 @@ import sys
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 
-_FRAMEWORKS = ("agents", "crewai", "langchain_core", "opentelemetry.sdk.trace")
-_CLIENTS = ("aiobotocore", "aiohttp", "botocore", "httpx", "httpx2", "requests", "websockets")
 _SINKS = "ocp_integrations.storage.sinks"
 
 
-class _FirstSign:
-    """An import finder that finds nothing, and steps aside once it has seen a module of interest."""
+def environment(run_list_path: str) -> dict[str, str]:
+    """The variables that have each Python of a command call `install_when_needed` as it starts."""
+    from ocp_integrations.meter import client_modules
+    from ocp_integrations.recording.attaching import FRAMEWORKS
 
-    def __init__(self, run_list_path: str) -> None:
-        self._run_list_path = run_list_path
-        self._installed = False
+    startup = os.path.join(os.path.dirname(__file__), "startup")
+    return {
+        "PYTHONPATH": os.pathsep.join(filter(None, [startup, os.environ.get("PYTHONPATH")])),
+        "OCP_RUN_LIST": run_list_path,
+        "OCP_INSTALL_ON": " ".join([*(each.module for each in FRAMEWORKS), *client_modules()]),
+    }
+
+
+def install_when_needed() -> None:
+    sys.meta_path.insert(0, _FirstSign(os.environ["OCP_RUN_LIST"], os.environ["OCP_INSTALL_ON"].split()))
+
+
+class _FirstSign:
+    """An import finder that finds nothing, and steps aside once it has seen one of `modules`."""
+
+    def __init__(self, run_list_path: str, modules: list[str]) -> None:
+        self._run_list_path, self._modules = run_list_path, modules
+        self._has_installed = False
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if name not in (*_FRAMEWORKS, *_CLIENTS, _SINKS) or self not in sys.meta_path:
+        if name not in (*self._modules, _SINKS) or self not in sys.meta_path:
             return None
         sys.meta_path.remove(self)
         from ocp_integrations._guard import guarded
@@ -35,24 +50,19 @@ class _FirstSign:
 
         from ocp_integrations._guard import guarded
         from ocp_integrations.launch.run_list import RunList
+        from ocp_integrations.recording import attaching
 
+        attaching.watch_imports()
         register_post_import_hook(guarded(lambda _: RunList(self._run_list_path).listen()), _SINKS)
-        for module in (*_FRAMEWORKS, *_CLIENTS):
+        for module in self._modules:
             register_post_import_hook(guarded(self._install), module)
 
     def _install(self, _: object) -> None:
-        from ocp_integrations.recording.attaching import attach_frameworks
+        if self._has_installed:
+            return
+        self._has_installed = True
         from ocp_integrations.recording.installation import install
         from ocp_integrations.recording.recorder import installed
 
-        if not self._installed:
-            self._installed = True
-            if not installed:  # the program's own installation has options that must not be overridden
-                install()
-        elif recorder := installed.newest():
-            # A framework imports its HTTP client, so `install()` may have found it only half imported.
-            attach_frameworks(recorder)
-
-
-def install_when_needed() -> None:
-    sys.meta_path.insert(0, _FirstSign(os.environ["OCP_RUN_LIST"]))
+        if not installed:  # the program's own installation has options that must not be overridden
+            install()

@@ -16,9 +16,9 @@ from ocp_integrations.meter.greenlets import SpawnHook
 from ocp_integrations.meter.patching import Patch
 from ocp_integrations.meter.processes import ProcessHook
 
-__all__ = ["attach", "detach"]
+__all__ = ["attach", "client_modules", "detach"]
 
-_PATCHES: tuple[Patch | SpawnHook | ProcessHook, ...] = (
+_CLIENTS = (
     Patch("httpx", "Client", "send", httpx_clients.send),
     Patch("httpx", "AsyncClient", "send", httpx_clients.send_async),
     Patch("httpx2", "Client", "send", httpx_clients.send),
@@ -44,6 +44,9 @@ _PATCHES: tuple[Patch | SpawnHook | ProcessHook, ...] = (
     Patch("websockets.asyncio.client", "ClientConnection", "send", realtime.send_async),
     Patch("websockets.sync.client", "ClientConnection", "recv", realtime.receive),
     Patch("websockets.sync.client", "ClientConnection", "send", realtime.send),
+)
+_PATCHES: tuple[Patch | SpawnHook | ProcessHook, ...] = (
+    *_CLIENTS,
     Patch("threading", "Thread", "start", threads.start),
     Patch(
         "concurrent.futures.thread",
@@ -59,6 +62,11 @@ _PATCHES: tuple[Patch | SpawnHook | ProcessHook, ...] = (
     SpawnHook(),
     ProcessHook(),
 )
+
+
+def client_modules() -> list[str]:
+    """The modules through which a program can send a request that the meter reads."""
+    return list(dict.fromkeys(patch.module for patch in _CLIENTS))
 
 
 def attach() -> None:

@@ -29,7 +29,7 @@ class Patch:
         wrapper: Wrapper,
         unless: Callable[[Any], bool] | None = None,
     ) -> None:
-        self._module, self._owner, self._method, self._wrapper = module, owner, method, wrapper
+        self.module, self._owner, self._method, self._wrapper = module, owner, method, wrapper
         self._unless = unless
         self._is_on = self._awaits_import = self._is_inherited = False
         self._class: Any = None
@@ -43,7 +43,7 @@ class Patch:
                 self._wrap(self._class)
         elif not self._awaits_import:
             self._awaits_import = True
-            register_post_import_hook(self._imported, self._module)
+            register_post_import_hook(self._imported, self.module)
 
     def remove(self) -> None:
         """A wrapper that another library's function has closed over stays, and passes every call on."""

@@ -7,6 +7,7 @@ import sys
 from functools import cache, partial
 from importlib import import_module
 from types import ModuleType
+from typing import NamedTuple
 from weakref import WeakSet
 
 from wrapt import register_post_import_hook
@@ -14,14 +15,20 @@ from wrapt import register_post_import_hook
 from ocp_integrations._guard import guarded
 from ocp_integrations._trouble import logger
 
-_METER = "ocp_integrations.meter"
-# For each framework: its module, an attribute of that module, and our shim.
-_FRAMEWORKS = (
-    ("langchain_core", "__version__", "ocp_integrations.langgraph"),
-    ("crewai", "Crew", "ocp_integrations.crewai"),
-    ("agents", "add_trace_processor", "ocp_integrations.openai_agents"),
-    ("opentelemetry.sdk.trace", "TracerProvider", "ocp_integrations.otel"),
+
+class Framework(NamedTuple):
+    module: str
+    sign: str  # an attribute, which tells it from a module of the host's with that name, such as `agents`
+    shim: str
+
+
+FRAMEWORKS = (
+    Framework("langchain_core", "__version__", "ocp_integrations.langgraph"),
+    Framework("crewai", "Crew", "ocp_integrations.crewai"),
+    Framework("agents", "add_trace_processor", "ocp_integrations.openai_agents"),
+    Framework("opentelemetry.sdk.trace", "TracerProvider", "ocp_integrations.otel"),
 )
+_METER = "ocp_integrations.meter"
 
 # The open installations, blocks and recorders that need the shims, and those that need the meter.
 _need_frameworks: WeakSet[object] = WeakSet()
@@ -33,9 +40,9 @@ _broken: set[str] = set()
 def attach_frameworks(user: object) -> None:
     """Have every framework's calls offered to `fallback_recorder`."""
     _need_frameworks.add(user)
-    _watch_imports()
-    for framework in _FRAMEWORKS:
-        _attach_if_imported(*framework)
+    watch_imports()
+    for framework in FRAMEWORKS:
+        _attach_if_imported(framework)
 
 
 def attach_meter(user: object) -> None:
@@ -57,22 +64,25 @@ def detach_unneeded() -> None:
 
 @cache
 @guarded
-def _watch_imports() -> None:
-    for module, sign, shim in _FRAMEWORKS:
-        hook = partial(_imported, module, sign, shim)
-        register_post_import_hook(hook, module)
-        register_post_import_hook(hook, shim)
+def watch_imports() -> None:
+    """Attach each framework when its import ends, if it is needed by then.
+
+    A framework imports its HTTP client. If that may lead to `install()`, call this before the import begins,
+    since `install()` would find the framework only half imported.
+    """
+    for framework in FRAMEWORKS:
+        for module in (framework.module, framework.shim):
+            register_post_import_hook(partial(_imported, framework), module)
 
 
-def _imported(module: str, sign: str, shim: str, _: ModuleType) -> None:
+def _imported(framework: Framework, _: ModuleType) -> None:
     if _need_frameworks:
-        _attach_if_imported(module, sign, shim)
+        _attach_if_imported(framework)
 
 
-def _attach_if_imported(module: str, sign: str, shim: str) -> None:
-    # `sign` tells the framework from a module of the host's with the same name, such as `agents`.
-    if sign in getattr(sys.modules.get(module), "__dict__", ()):
-        _attach(shim)
+def _attach_if_imported(framework: Framework) -> None:
+    if framework.sign in getattr(sys.modules.get(framework.module), "__dict__", ()):
+        _attach(framework.shim)
 
 
 @guarded
