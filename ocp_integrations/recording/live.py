@@ -1,6 +1,7 @@
 """A run in progress: it collects facts, and stores its document whenever nothing holds it open."""
 
 import os
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from enum import IntEnum
 from itertools import count
@@ -13,7 +14,7 @@ from ocp_integrations.cost.tokens import Reply
 from ocp_integrations.document.text import fit
 from ocp_integrations.document.vocabulary import Ending, Json
 from ocp_integrations.mapping.declared import NO_OVERRIDES
-from ocp_integrations.mapping.facts import Described, Noted, RequestEnded, RequestSent, RunEnded
+from ocp_integrations.mapping.facts import Described, Fact, Noted, RequestEnded, RequestSent, RunEnded
 from ocp_integrations.mapping.judgeable import Judgeable
 from ocp_integrations.mapping.log import Log
 from ocp_integrations.mapping.totals import RunningTotals, Totals
@@ -64,7 +65,8 @@ class LiveRun:
         segment = random[:6].hex()
         run_id = derived_run_id(run_id) if run_id else new_run_id(started_us or self.now(), segment)
         self.draft = Draft(run_id, segment, ambient, State.OFF if recording_disabled() else State.EMPTY)
-        self.tell, self.holds = self.draft.facts.append, self.draft.holds
+        self.tell: Callable[[Fact], None] = self.draft.tell
+        self.holds = self.draft.holds
         # A random start keeps these keys apart from those of other processes that work on the run.
         self.new_key = count(int.from_bytes(random[6:])).__next__
         self.harnesses: set[str] = set()
@@ -131,7 +133,10 @@ class LiveRun:
                 merged = overlay(self._layers[each], merged)
             if self.draft.state >= State.SENT:
                 merged |= {name: self.draft.options[name] for name in ("output", "spool")}
-            self.draft.options = merged
+            former, self.draft.options = self.draft.options, merged
+            is_moved = (former["output"], former["spool"]) != (merged["output"], merged["spool"])
+            if is_moved and self.holds and self._is_recorded():
+                self._storage.opened(self.draft, self)
         self.describe(rank, options)
 
     def describe(self, rank: Rank, options: Json) -> None:
@@ -197,7 +202,7 @@ class LiveRun:
     def hold(self, holder: object = None) -> None:
         """Keep the run open, and unwritten, until the matching `release`."""
         with self.locked():
-            if self._is_recorded():
+            if not self.holds and self._is_recorded():
                 process.watch_exit()
                 self._storage.opened(self.draft, self)
             self.holds.append(holder)

@@ -58,8 +58,14 @@ class Draft(Struct, eq=False):
     aliases: tuple[str, ...] = ()  # other ids under which a resume may ask for this run
     resumes: str | None = None  # the id or alias of the paused run that this one goes on with
     earlier: Log | None = None  # the other segments, once they have been looked for
-    journal: "Journal | None" = None  # the one that has its facts
+    journal: "Journal | None" = None  # the one that follows it
     lock: RLock = field(default_factory=RLock)  # a finaliser or a signal handler can re-enter
+
+    def tell(self, fact: Fact) -> None:
+        """Add a fact, with no lock and no I/O."""
+        self.facts.append(fact)
+        if journal := self.journal:
+            journal.nudge(None)
 
     def log(self) -> Log:
         """All that is known of the run, with this process's segment last. The lists are not copies."""

@@ -16,8 +16,9 @@ from ocp_integrations.mapping import log as logs
 from ocp_integrations.storage.draft import Draft, Snapshot, State
 from ocp_integrations.storage.names import JOURNAL_SUFFIX, derived_run_id
 from ocp_integrations.storage.spool import OwnFile, Spool
-from ocp_integrations.storage.threads import RETRY_SECONDS, Worker, new_lock, pause
+from ocp_integrations.storage.threads import RETRY_SECONDS, UNTIL_WOKEN, Worker, new_lock, pause
 
+_GATHER_SECONDS = 0.11  # facts come in bursts, and each burst should cost one write
 _MIN_WASTE = 10_000  # facts of finished runs, before the file is written anew without them
 
 
@@ -27,12 +28,16 @@ class _Written(NamedTuple):
 
 
 class Journal:
-    """One file for all open runs of a destination, so that a busy process pays for one write a tick."""
+    """One file for all open runs of a destination, so that a busy process pays for few writes.
+
+    Its thread stays while it follows a run, and sleeps until one has news.
+    """
 
     def __init__(self, spool: Spool, output: str) -> None:
         self._spool, self._output = spool, output
-        self._followed: dict[Draft, int] = {}  # with the number of facts at the last tick
-        self._worker = Worker(self._catch_up)
+        self._followed: set[Draft] = set()
+        self._worker = Worker(self._catch_up, lingers=False, gathers=_GATHER_SECONDS)
+        self.nudge = self._worker.nudge
         self._lock = new_lock()  # for the file, and the rest of these
         self._file: OwnFile | None = None
         self._written: dict[Draft, _Written] = {}
@@ -40,21 +45,20 @@ class Journal:
 
     def follow(self, draft: Draft) -> None:
         """Have the run's new facts written in the background."""
-        if (former := draft.journal) not in (None, self):  # it has been given another output
-            former.forget(draft)
-        draft.journal = self
-        if self._followed.get(draft) != len(draft.facts):
-            self._followed[draft] = len(draft.facts)
+        if (former := draft.journal) is not self:
+            if former:  # it has been given another output
+                former.forget(draft)
+            self._followed.add(draft)
+            draft.journal = self
             self._worker.wake()
 
     def forget(self, draft: Draft, *, at_once: bool = False) -> None:
-        if self._followed.pop(draft, None) is None:
-            return
+        self._followed.discard(draft)
+        draft.journal = None
+        self._worker.wake()
         if at_once and not self._lock.locked():
             with self._lock:
                 self._drop_finished()
-        if self._lock.locked() or draft in self._written or (self._file and self._waste > _MIN_WASTE):
-            self._worker.wake()
 
     def wait_until_tidy(self) -> None:
         """Drop finished runs from the file, from a background thread.
@@ -68,7 +72,7 @@ class Journal:
             finally:
                 self._lock.release()
 
-    def _catch_up(self) -> None:
+    def _catch_up(self) -> float | None:
         try:
             with self._lock:
                 self._drop_finished()
@@ -84,9 +88,10 @@ class Journal:
             warn_once(("journal", error.errno), message, self._output, error.strerror)
             pause(RETRY_SECONDS)
             self._worker.wake()
+        return UNTIL_WOKEN if self._followed else None
 
     def _drop_finished(self) -> None:
-        finished = self._written.keys() - self._followed.copy().keys()
+        finished = self._written.keys() - self._followed.copy()
         self._waste += sum(self._written.pop(draft).facts for draft in finished)
         if self._written:
             self._append(b"".join(_line([draft.segment]) for draft in finished))
@@ -114,7 +119,7 @@ class Journal:
     def _news_of(self, draft: Draft) -> bytes | None:
         """The lines that the file lacks. From here on they count as written."""
         written = self._written.get(draft, _Written())
-        if len(draft.facts) == written.facts:
+        if len(draft.facts) == written.facts or draft.state is State.EMPTY:
             return None
         run = draft.snapshot(written.facts)
         heading = run.id, run.resumed, run.aliases, run.prices

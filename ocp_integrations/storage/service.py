@@ -16,10 +16,10 @@ from ocp_integrations.storage.draft import Draft, State
 from ocp_integrations.storage.location import Destination
 from ocp_integrations.storage.outbox import Announcement, Entry, Outbox, next_ticket
 from ocp_integrations.storage.rendering import render
-from ocp_integrations.storage.threads import Worker, in_background, pause
+from ocp_integrations.storage.threads import UNTIL_WOKEN, Worker, in_background, pause
 
-# A run is journaled once it is between one and two ticks old, so short runs never are.
-_TICK_SECONDS = 0.08
+# A journal takes a run on once it is between one and two ticks old, so short runs cost it nothing.
+_TICK_SECONDS = 0.06
 _MAX_IDLE_OUTBOXES = 100
 _ALWAYS_FLUSHED = 8  # outboxes, the last used
 _NO_PROGRESS_SECONDS = 45  # longer than an object store's client waits
@@ -62,7 +62,7 @@ class Storage:
 
     def opened(self, draft: Draft, owner: Owner) -> None:
         """Journal the run while it is open, and store it as canceled if `owner` is dropped before its end."""
-        self._open[draft] = ref(owner)
+        self._open[draft] = ref(owner, self._ticker.nudge)
         self._ticker.wake()
 
     def close(self, draft: Draft, owner: Owner, holder: object) -> None:
@@ -74,7 +74,11 @@ class Storage:
                 return
             if draft not in self._open:  # so that it is tried again if Ctrl-C breaks this off
                 self.opened(draft, owner)
-            announce = self._hand_over(draft, may_wait=True)
+            try:
+                announce = self._hand_over(draft, may_wait=True)
+            except BaseException:
+                self._ticker.wake()
+                raise
         if announce:
             announce()
         if self._is_exiting:  # a later exit hook ended a run, and no thread will get to upload it
@@ -156,6 +160,7 @@ class Storage:
             announce = outbox.take(draft, may_wait=may_wait)
         self._open.pop(draft, None)
         if journal := draft.journal:
+            self._ticker.nudge(None)  # its thread need not stay for this run any more
             entry = outbox.entry_of(draft)
             if entry is None or entry.file:  # else the journal has the only copy on disk
                 is_quick = journal is outbox.journal and not outbox.pace.is_stalled
@@ -185,20 +190,20 @@ class Storage:
                 draft.lock.release()
         return busy
 
-    def _tick(self) -> None:
-        """Does no I/O, so that no folder can hold it up."""
+    def _tick(self) -> float | None:
+        """Runs only when a run has opened or gone. It does no I/O, so that no folder can hold it up."""
         aged = list(self._open)
-        pause(_TICK_SECONDS)
-        self._collect(list(self._open))
+        if aged:
+            pause(_TICK_SECONDS)
+        busy = self._collect(list(self._open))
         for draft in aged:
-            if draft.holds and draft.state > State.EMPTY:
+            if draft.holds and draft.state is not State.OFF:
                 outbox = self.outbox(draft.options)
                 outbox.journal.follow(draft)
                 if draft not in self._open:  # it closed meanwhile
                     outbox.journal.forget(draft)
                 outbox.scan_if_due()
-        if self._open and not self._is_exiting:
-            self._ticker.wake()
+        return _TICK_SECONDS if busy else UNTIL_WOKEN if self._open else None
 
     def _polls(self, timeout: float | None) -> Iterator[bool]:
         """Sleeps briefly before each item, until the time is up. With no timeout, progress extends it."""

@@ -7,8 +7,8 @@ Waking one takes no lock, so a signal handler can do it whatever it has interrup
 import _thread
 import sys
 import time
+from _queue import Empty, SimpleQueue  # gevent replaces those of `queue`
 from collections.abc import Callable
-from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -17,6 +17,7 @@ from ocp_integrations import _guard
 T = TypeVar("T")
 
 RETRY_SECONDS = 2.0
+UNTIL_WOKEN = 3600.0  # for a worker whose thread must stay
 _IDLE_SECONDS = 0.1
 
 in_background: ContextVar[bool] = ContextVar("ocp_in_background", default=False)
@@ -25,13 +26,16 @@ in_background: ContextVar[bool] = ContextVar("ocp_in_background", default=False)
 class Worker:
     """Runs `work` when woken, on a thread that goes away when idle.
 
-    `work` returns the seconds after which it must run again unasked, or None.
+    `work` returns the seconds after which it must run again unasked, or None. It runs `gathers` seconds after
+    a wake, once for all the wakes of that time. A thread that `lingers` waits a moment for more work.
     """
 
-    def __init__(self, work: Callable[[], float | None], *, lingers: bool = True) -> None:
-        self._work, self._idle_seconds = work, _IDLE_SECONDS if lingers else 0
-        self._running, self._asleep = new_lock(), new_lock()
-        self._asleep.acquire()
+    def __init__(self, work: Callable[[], float | None], *, lingers: bool = True, gathers: float = 0) -> None:
+        self._work, self._idle_seconds, self._gathers = work, _IDLE_SECONDS if lingers else 0, gathers
+        self._wakes: SimpleQueue[object] = SimpleQueue()
+        # Wakes a thread that is known to be there. It is compiled, so no signal handler can run within it.
+        self.nudge = self._wakes.put
+        self._running = new_lock()
         self._starting: list[bool] = []  # emptied by a new thread, which on a busy machine can take long
 
     @property
@@ -40,9 +44,8 @@ class Worker:
 
     def wake(self) -> bool:
         """False when no thread can be had, as in a Python that is shutting down."""
-        if self._asleep.locked():
-            with suppress(RuntimeError):  # another caller was first
-                self._asleep.release()
+        if self._wakes.empty():
+            self.nudge(None)
         if not (self._starting or self._running.locked()):
             starting = [True]
             try:
@@ -56,15 +59,26 @@ class Worker:
     def _run(self, starting: list[bool]) -> None:
         starting.clear()
         in_background.set(True)
-        while not self._asleep.locked() and self._running.acquire(blocking=False):
+        while not self._wakes.empty() and self._running.acquire(blocking=False):
             delay = None
-            while self._asleep.acquire(timeout=delay or self._idle_seconds) or delay:
+            while self._is_woken(delay or self._idle_seconds) or delay:
                 try:
                     delay = self._work()
                 except BaseException as error:  # a panic in an extension, or a callback that exits
                     delay = RETRY_SECONDS
                     _guard.report_fault(self._work.__qualname__, error)
             self._running.release()
+
+    def _is_woken(self, within_seconds: float) -> bool:
+        try:
+            self._wakes.get(timeout=within_seconds)
+        except Empty:
+            return False
+        if self._gathers:
+            pause(self._gathers)
+        for _ in range(self._wakes.qsize()):
+            self._wakes.get()
+        return True
 
 
 def new_lock() -> _thread.LockType:

@@ -3,13 +3,17 @@
 import _thread
 import os
 import sys
+import time
 
 import pytest
 
 import ocp_integrations as ocp
+from ocp_integrations.storage import service
+from ocp_integrations.storage.journal import Journal
+from ocp_integrations.storage.service import Storage
 from ocp_integrations.storage.threads import Worker
 from tests.production.processes import wait_until
-from tests.production.work import WORKFLOW, record, spend
+from tests.production.work import WORKFLOW, begin, journaled, record, spend
 
 
 @pytest.mark.foreign  # too many to check
@@ -74,6 +78,24 @@ def test_the_work_grows_in_step_with_the_attempts():
 
     lines_run(2)
     assert lines_run(10_000) <= 10.1 * lines_run(1000)
+
+
+def test_a_run_that_waits_wakes_no_thread_and_a_burst_of_facts_is_one_round(runs, monkeypatch):
+    rounds = []
+    for owner, name in ((Storage, "_tick"), (Journal, "_catch_up")):
+        work = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda self, work=work: rounds.append(work.__name__) or work(self))
+    monkeypatch.setattr(service, "current", Storage())
+    call = begin(1)
+    wait_until(lambda: b"StepEnded" in journaled(runs.folder))
+    time.sleep(0.5)
+    assert rounds == ["_tick", "_catch_up"]
+
+    spend(call, 2, "b").end()
+    wait_until(lambda: journaled(runs.folder).count(b"StepEnded") == 2)
+    time.sleep(0.5)
+    assert rounds[2:] in (["_catch_up"], ["_catch_up"] * 2)  # a busy machine can cut the burst in two
+    call.end()
 
 
 def test_a_thread_that_is_slow_to_start_is_started_once(monkeypatch):

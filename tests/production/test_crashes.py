@@ -237,6 +237,7 @@ def test_the_journal_follows_a_run_to_another_output(runs, tmp_path):
 
 def test_runs_that_close_while_they_are_journaled_are_each_stored_once(runs, monkeypatch):
     monkeypatch.setattr(service, "_TICK_SECONDS", 1e-4)
+    monkeypatch.setattr(journal, "_GATHER_SECONDS", 0)
     stop = threading.Event()
 
     def tick_without_rest():
