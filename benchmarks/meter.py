@@ -8,9 +8,12 @@ import struct
 import tempfile
 from base64 import b64encode
 from collections.abc import Callable
+from http.client import HTTPConnection
+from io import BytesIO
 from time import process_time
 
 import httpx2
+import urllib3
 
 import ocp_integrations as ocp
 from ocp_integrations import meter
@@ -73,6 +76,32 @@ def exchange(path: str, prompt_bytes: int, chunks: list[bytes], content_type: st
     return lambda: client.send(request, stream=is_stream).read()
 
 
+def below_urllib3(path: str, reply: bytes, *, in_pool: bool) -> Callable[[], object]:
+    """A request by urllib3, or by `http.client` alone, to a stand-in for a socket."""
+    answer = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(reply), reply)
+    body = json.dumps(
+        {"model": "gpt-5", "input": "word " * 800} if path == CHAT else ["word " * 800]
+    ).encode()
+
+    class Socket:
+        sendall = settimeout = close = staticmethod(lambda *_: None)
+        makefile = staticmethod(lambda *_: BytesIO(answer))
+
+    class Connection(urllib3.connection.HTTPConnection if in_pool else HTTPConnection):
+        is_connected = True
+
+        def connect(self) -> None:
+            self.sock = Socket()
+
+    def alone() -> bytes:
+        connection.request("POST", path, body)
+        return connection.getresponse().read()
+
+    connection, pool = Connection("localhost"), urllib3.HTTPConnectionPool("localhost")
+    pool.ConnectionCls = Connection
+    return (lambda: pool.urlopen("POST", path, body)) if in_pool else alone
+
+
 def added_us(send: Callable[[], object], times: int) -> tuple[float, float]:
     """What the meter adds to each call, and what the client itself takes."""
 
@@ -103,6 +132,9 @@ def main() -> None:
     halves = [text[:90], text[90:]]
     cases = {
         "other traffic": (exchange("/orders/17", 4000, whole, "application/json"), 200, 1),
+        "other traffic, urllib3": (below_urllib3("/v1/traces", whole[0], in_pool=True), 200, 1),
+        "other traffic, http.client": (below_urllib3("/v1/traces", whole[0], in_pool=False), 200, 1),
+        "request, urllib3": (below_urllib3(CHAT, whole[0], in_pool=True), 200, 1),
         "request, 4 kB prompt": (exchange(CHAT, 4000, whole, "application/json"), 200, 1),
         "request, 400 kB prompt": (exchange(CHAT, 400_000, whole, "application/json"), 50, 1),
         "request, streamed": (exchange(CHAT, 4000, [text, *ending], sse), 200, 1),
@@ -111,7 +143,7 @@ def main() -> None:
     for name, (path, content_type, chunk) in streams().items():
         chunks = [b"[", *[chunk] * CHUNKS, b"{}]"] if "array" in name else [chunk] * CHUNKS
         cases[f"chunk, {name}"] = exchange(path, 4000, chunks, content_type), 2, CHUNKS
-    print(f"{'':28}{'added µs':>10}{'httpx2 µs':>11}")
+    print(f"{'':28}{'added µs':>10}{'client µs':>11}")
     for name, (send, times, pieces) in cases.items():
         added, own = added_us(send, times)
         print(f"{name:28}{added / pieces:10.2f}{own / pieces:11.2f}")

@@ -131,16 +131,18 @@ def _tapped_class(base: Any) -> type:
     """A subclass, not a proxy, so that what a response reads by itself, as for `json()`, is seen too."""
     taps: dict[str, Any] = dict.fromkeys(("read", "read1", "readline", "readinto"), _reading)
     taps |= {"stream": _streaming, "read_chunked": _streaming, "close": _closing}
-    members: dict[str, Any] = {
-        name: tap(getattr(base, name)) for name, tap in taps.items() if hasattr(base, name)
-    }
+    members: dict[str, Any] = {name: tap(base, name) for name, tap in taps.items() if hasattr(base, name)}
     # These methods call each other. The flag lets only the outermost see the bytes.
     members |= {"_ocp_is_reading": False, "__module__": base.__module__}
     return type(base)(base.__name__, (base,), members)  # type: ignore[no-any-return]
 
 
-def _reading(read: Callable[..., Any]) -> Callable[..., Any]:
+# Each tap looks its method up when called, since Sentry or a test may wrap the base class later.
+
+
+def _reading(base: type, name: str) -> Callable[..., Any]:
     def tapped(response: Any, /, *args: Any, **kwargs: Any) -> Any:
+        read = getattr(base, name)
         if response._ocp_is_reading:
             return read(response, *args, **kwargs)
         try:
@@ -157,9 +159,9 @@ def _reading(read: Callable[..., Any]) -> Callable[..., Any]:
     return tapped
 
 
-def _streaming(stream: Callable[..., Any]) -> Callable[..., Any]:
+def _streaming(base: type, name: str) -> Callable[..., Any]:
     def tapped(response: Any, /, *args: Any, **kwargs: Any) -> Iterator[bytes]:
-        chunks, tap = stream(response, *args, **kwargs), response._ocp_tap
+        chunks, tap = getattr(base, name)(response, *args, **kwargs), response._ocp_tap
         if response._ocp_is_reading:
             yield from chunks
             return
@@ -179,11 +181,11 @@ def _streaming(stream: Callable[..., Any]) -> Callable[..., Any]:
     return tapped
 
 
-def _closing(close: Callable[..., Any]) -> Callable[..., Any]:
+def _closing(base: type, name: str) -> Callable[..., Any]:
     def tapped(response: Any) -> Any:
         if not response._ocp_is_reading:
             response._ocp_tap.close()
-        return close(response)
+        return getattr(base, name)(response)
 
     return tapped
 

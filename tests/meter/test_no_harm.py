@@ -1,6 +1,7 @@
 """The wrappers go on and come off without a trace, beside other libraries' and whatever goes wrong."""
 
 import functools
+import http.client
 import subprocess
 import sys
 import threading
@@ -129,6 +130,18 @@ def test_vcrpy_recording_replaying_and_gone(client, meter_first, provider, tmp_p
         tokens.append(run.totals.tokens)
 
     assert (tokens, len(provider.asked)) == ([110] * 3, 2)
+
+
+def test_a_later_wrapper_of_the_standard_librarys_response_still_sees_its_reads(provider, exact):
+    read = http.client.HTTPResponse.read
+
+    with ocp.run() as run:
+        CLIENTS["urllib read"](chat_url(provider), CHAT)
+        with mock.patch.object(http.client.HTTPResponse, "read", autospec=True, side_effect=read) as theirs:
+            CLIENTS["urllib read"](chat_url(provider), CHAT)
+
+    assert theirs.call_count == 1
+    exact(run, requests=2)
 
 
 def test_a_mock_of_a_wrapped_method_is_left_as_the_test_made_it():

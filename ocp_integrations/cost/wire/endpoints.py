@@ -99,7 +99,8 @@ _OPAQUE: tuple[tuple[str, Gap, str | None], ...] = (
     (r"/agentAliases/.+/text|/retrieveAndGenerate(?:Stream)?", "remote_agent", None),
     (r"/flows/.+/aliases/[^/]+", "remote_agent", "inputs"),
     (r"/runtimes/.+/invocations|/reasoningEngines/[^/]+:(?:query|streamQuery)", "remote_agent", None),
-    (r"/v1/sessions/sesn_[^/]+/events|/v1/deployments/depl_[^/]+/run", "remote_agent", None),  # Anthropic
+    (r"/v1/sessions/sesn_[^/]+/events", "remote_agent", None),  # Anthropic
+    (r"/v1/deployments/[^/]+/run", "remote_agent", "agent"),
     (r"/v1/sessions", "remote_agent", "initial_events"),
     (r"/v1/dreams", "job", "inputs"),
     (

@@ -336,8 +336,9 @@ def exchange_for(endpoint: Endpoint, body: Body | None) -> Exchange | None:
 
 def _has_sign(endpoint: Endpoint, body: Body | None) -> bool:
     """Whether a request shows in another way than by naming a model that it asks one."""
-    if body is None or (isinstance(body, bytes) and body.startswith(_GZIP_START)):  # it cannot be read
-        return bool(endpoint.provider or not endpoint.gap)
+    is_unreadable = body is None or (isinstance(body, bytes) and body.startswith(_GZIP_START))
     if endpoint.gap:
-        return has_field(body, endpoint.sign)
+        return has_field(body, endpoint.sign) if body and not is_unreadable else bool(endpoint.provider)
+    if is_unreadable:
+        return True
     return isinstance(body, bytes) and b'"pmpt_' in body  # OpenAI's stored prompt, which holds the model

@@ -6,8 +6,14 @@ from contextlib import suppress
 
 import openai
 import pytest
-from agents import Agent, OpenAIResponsesWSModel, Runner
-from agents.realtime import RealtimeAgent, RealtimeRunner
+from agents import Agent, OpenAIResponsesWSModel, Runner, Usage
+from agents.realtime import (
+    OpenAIRealtimeWebSocketModel,
+    RealtimeAgent,
+    RealtimeModelListener,
+    RealtimeRunner,
+    model_events,
+)
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
@@ -73,9 +79,10 @@ def server():
         yield made
 
 
-async def converse(url, turns):
+async def converse(url, turns, model=None):
     config = {"url": url, "api_key": MARKER}
-    async with await RealtimeRunner(RealtimeAgent(name="voice")).run(model_config=config) as session:
+    runner = RealtimeRunner(RealtimeAgent(name="voice"), model=model)
+    async with await runner.run(model_config=config) as session:
         await session.send_message(MARKER)
         async for event in session:
             if event.type == "agent_end":
@@ -157,6 +164,50 @@ async def test_a_response_with_no_tokens(server, events, complete):
 
     assert seen[1:] == [event["type"] for event in events]
     assert (run.totals.unmetered_requests, run.totals.complete) == (not complete, complete)
+
+
+class Bill(RealtimeModelListener):
+    """As in docs/costs.md."""
+
+    async def on_event(self, event):
+        if event.type == "usage":
+            ocp.current_run().usage(event, model="gpt-realtime")
+
+
+async def test_a_listener_counts_a_model_with_no_websocket():
+    testing = pytest.importorskip("agents.realtime.testing")
+    model = testing.ScriptedRealtimeModel()
+    model.add_listener(Bill())
+    used = model_events.RealtimeModelUsageEvent(
+        Usage(requests=1, input_tokens=7000, output_tokens=2500),
+        model_events.RealtimeModelInputTokensDetails(text_tokens=1000, audio_tokens=6000),
+        model_events.RealtimeModelOutputTokensDetails(text_tokens=500, audio_tokens=2000),
+    )
+
+    async with ocp.run() as run, await RealtimeRunner(RealtimeAgent(name="voice"), model=model).run():
+        await model.emit(used, used)
+
+    assert (run.totals.requests, run.totals.usd) == (2, pytest.approx(2 * USD))
+
+
+async def test_such_a_listener_adds_nothing_to_a_metered_session(server):
+    model = OpenAIRealtimeWebSocketModel()
+    model.add_listener(Bill())
+
+    with ocp.run() as run:
+        await converse(f"{server.url}/v1/realtime", turns=2, model=model)
+
+    assert (run.totals.requests, run.totals.usd, run.totals.complete) == (2, pytest.approx(2 * USD), True)
+
+
+@pytest.mark.parametrize("path", ["live/sessions", "realtime/translations", "audio/speech/realtime"])
+async def test_a_session_whose_usage_is_not_read_is_marked(path, server):
+    with ocp.run() as run:
+        async with connect(f"{server.url}/v1/{path}") as connection:
+            for _ in range(2):
+                await connection.send('{"type": "audio"}')
+
+    assert run.totals.unmetered_requests == 1
 
 
 def completed(number):
