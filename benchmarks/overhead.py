@@ -48,6 +48,9 @@ def set_up(framework, recorder, folder, provider_url=None):
 
 def serve(pipe, framework, recorder, folder, provider_url):
     """A workload's name sets it up, and a number runs a batch of that size."""
+    # A crew changes threads over a thousand times. On one core, its CPU time varies a third as much.
+    if framework == "crewai" and hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     workloads, rig = set_up(framework, recorder, folder, provider_url)
     pipe.send(list(workloads))
     while order := pipe.recv():
@@ -81,6 +84,7 @@ def measure(run, rig, runs):
 @contextmanager
 def workers(framework, recorders, root, provider_url):
     spawn, pipes, processes = multiprocessing.get_context("spawn"), {}, []
+    os.environ["PYTHONHASHSEED"] = str(random.randrange(1, 2**32))  # the same dict layouts in each process
     try:
         for recorder in recorders:
             pipes[recorder], theirs = spawn.Pipe()
