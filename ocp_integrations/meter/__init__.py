@@ -47,7 +47,7 @@ _CLIENTS = (
 )
 _PATCHES: tuple[Patch | SpawnHook | ProcessHook, ...] = (
     *_CLIENTS,
-    Patch("threading", "Thread", "start", threads.start),
+    Patch("threading", "Thread", "start", threads.start, threads.needs_no_run),
     Patch(
         "concurrent.futures.thread",
         "ThreadPoolExecutor",

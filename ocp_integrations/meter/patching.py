@@ -18,7 +18,8 @@ _OWN_FUNCTION = "_ocp_wrapper"
 class Patch:
     """A wrapper for `module.owner.method`, put on when that module is imported. It imports nothing.
 
-    `unless` is for a busy synchronous method: a call whose first argument passes it skips the wrapper.
+    `unless` is for a busy synchronous method: a call skips the wrapper if its first argument passes this
+    test, or with no arguments, if its object does.
     """
 
     def __init__(
@@ -94,7 +95,7 @@ class Patch:
 
         @wraps(function)
         def method(instance: Any, /, *args: Any, **kwargs: Any) -> Any:  # a third of the cost of wrapt's
-            if args and unless(args[0]):
+            if unless(args[0] if args else instance):
                 return function(instance, *args, **kwargs)
             return self._call_if_on(MethodType(function, instance), instance, args, kwargs)
 

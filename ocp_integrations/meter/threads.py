@@ -18,9 +18,8 @@ _position = guarded(position)
 
 def start(wrapped: Any, thread: Thread, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """For `Thread.start`."""
-    target = getattr(thread, "_target", None)
-    if getattr(target, "__module__", None) not in _POOLS and thread.ident is None:
-        here = None if brings_its_context(target) else _position()
+    if not needs_no_run(thread) and thread.ident is None:
+        here = _position()
         if here is not None:
             _run_at(here, thread)
     return wrapped(*args, **kwargs)
@@ -41,6 +40,12 @@ def submit_by_name(wrapped: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[
     if not args and "func" in kwargs:
         args = (kwargs.pop("func"),)
     return submit(wrapped, pool, args, kwargs)
+
+
+def needs_no_run(thread: Thread) -> bool:
+    """Whether this thread is a pool's own, or gets its run some other way."""
+    target = getattr(thread, "_target", None)
+    return getattr(target, "__module__", None) in _POOLS or brings_its_context(target)
 
 
 def brings_its_context(function: object) -> bool:
