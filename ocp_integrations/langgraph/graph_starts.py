@@ -50,7 +50,7 @@ def is_aliased(run_id: UUID, handlers: list[BaseCallbackHandler]) -> bool:
 def from_callback(run_id: UUID, outer: Scope | None, frame: FrameType) -> None:
     start = Start(frame)
     saver, config, handlers = start.saver, start.config, start.callbacks.handlers
-    if is_aliased(run_id, handlers) or deferring.is_deferred(run_id, handlers):
+    if len(handlers) > 1 and (is_aliased(run_id, handlers) or deferring.is_deferred(run_id, handlers)):
         return  # another handler has told of it
     recorders = [recorder for each in (saver, *handlers) if (recorder := getattr(each, "ocp_recorder", None))]
     if outer is None:

@@ -157,7 +157,7 @@ class Overrides(NamedTuple):
     settings: tuple[tuple[str, Model], ...] = ()
 
     def over(self, lower: "Overrides") -> "Overrides":
-        if lower is NO_OVERRIDES:
+        if lower == NO_OVERRIDES:
             return self
         return Overrides(lower.gates if self.gates is None else self.gates, self.settings or lower.settings)
 

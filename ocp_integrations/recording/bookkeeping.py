@@ -52,9 +52,11 @@ class Leftovers(OrderedDict[K, V]):
 
     def keep(self, key: K, value: V) -> None:
         """Add or refresh an entry."""
+        is_known = key in self
         self[key] = value
-        with suppress(KeyError):  # another thread took it out
-            self.move_to_end(key)
+        if is_known:
+            with suppress(KeyError):  # another thread took it out
+                self.move_to_end(key)
         while len(self) > self._most:
             _, oldest = self.popitem(last=False)
             if self._on_evicted:
