@@ -1,5 +1,6 @@
 """`OCPCheckpointer`: a saver that passes everything on, and joins each run that reads from it."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Collection
 from copy import copy
@@ -121,6 +122,12 @@ class OCPCheckpointer(BaseCheckpointSaver[Any]):
         clone = copy(self)
         clone.saver = self.saver.with_allowlist(extra_allowlist)
         return self if clone.saver is self.saver else clone
+
+    def __bool__(self) -> bool:
+        # This test is all that LangGraph asks of us before it rejects a call with no `thread_id`.
+        if (asking := sys._getframe(1)).f_code.co_name == "_defaults":
+            graph_starts.record_if_rejected(self.ocp_recorder, asking)
+        return True
 
     def __getattr__(self, name: str) -> Any:
         if name == "saver" or name.startswith("__"):  # a copy has no saver yet

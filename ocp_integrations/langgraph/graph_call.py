@@ -217,6 +217,10 @@ class GraphCall(Scope):
             else:
                 logger.debug("LangGraph refused a resume of run %s, which stays paused.", self._origin.run_id)
                 outcome = Outcome("paused")
+            if isinstance(error, Exception) and outcome.ending == "paused" and self._is_top_level:
+                run = self.call.run if self._has_begun else self.tree.run or whereabouts()[0]
+                if run is not None:
+                    run.refused_resume = self._origin.run_id
         finally:
             self._ending, self.invocation = outcome.ending, None
             if self._has_begun:

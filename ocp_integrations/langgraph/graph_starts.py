@@ -9,12 +9,20 @@ from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 
 from ocp_integrations.langgraph import deferring, resumes
 from ocp_integrations.langgraph.callbacks import Callbacks, log_not_recorded
-from ocp_integrations.langgraph.graph_call import GraphCall, is_top_level, unstored_call
+from ocp_integrations.langgraph.graph_call import GraphCall, combined, is_top_level, unstored_call
 from ocp_integrations.langgraph.internals import Start
 from ocp_integrations.langgraph.resumes import Origin
-from ocp_integrations.langgraph.scopes import Scope, key_of
+from ocp_integrations.langgraph.scopes import Scope, key_of, scopes
 from ocp_integrations.langgraph.shape import Shape, shape_of, undeclared
-from ocp_integrations.shim import Json, RunRecorder, fallback_recorder, guarded, run_blocking, warn_once
+from ocp_integrations.shim import (
+    Json,
+    RunRecorder,
+    copy_labels,
+    fallback_recorder,
+    guarded,
+    run_blocking,
+    warn_once,
+)
 
 
 class Aliased(Callbacks):
@@ -105,6 +113,31 @@ def start_graph(
     )
     if start.saver is not None:
         resumes.stamp(start, config, graph.run_id)
+
+
+@guarded
+def record_if_rejected(recorder: RunRecorder, checking: FrameType) -> None:
+    """Record a call that has a checkpointer and no `thread_id`, which LangGraph is about to raise for.
+
+    Args:
+        recorder: The checkpointer's.
+        checking: The frame in which LangGraph checks the call's arguments.
+    """
+    graph, config = checking.f_locals["self"], checking.f_locals["config"]
+    if config.get("configurable") or not recorder.enabled:
+        return
+    # Older releases start the run first, and then a handler of ours sees the error itself.
+    started = checking.f_back and checking.f_back.f_locals.get("run_manager")
+    if started and (key_of(started.run_id) in scopes or is_aliased(started.run_id, started.handlers)):
+        return
+    handlers = getattr(config["callbacks"], "handlers", config["callbacks"]) or ()
+    recorders = [own for each in handlers if (own := getattr(each, "ocp_recorder", None))]
+    run_id = config.get("run_id")
+    call = combined([recorder, *recorders]).start_call(
+        shape_of(graph).workflow, run_id=run_id and str(run_id)
+    )
+    copy_labels(call.run, config.get("metadata"))
+    call.end("failed", ValueError.__name__)
 
 
 def find_origin(saver: Any, config: Any, saved: Any) -> Origin:

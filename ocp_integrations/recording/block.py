@@ -47,8 +47,12 @@ class _Entry:
                 context.block_run.set(None)
         if limits_token:
             context.leave(context.block_limits, limits_token)
-        if self.owns_run:
-            self.live.end(*outcome)
+        live = self.live
+        # A refused resume leaves its run paused, and a block that did nothing else is no run at all.
+        if live.refused_resume == live.id and outcome.ending == "failed":
+            outcome = Outcome("finished")
+        if self.owns_run and (live.has_work or live.refused_resume is None):
+            live.end(*outcome)
 
     @guarded
     def release(self) -> None:

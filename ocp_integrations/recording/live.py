@@ -53,6 +53,7 @@ class LiveRun:
     """
 
     was_stopped = False  # by a limit
+    refused_resume: str | None = None  # the id of a paused run whose resume the framework just turned down
     is_stray = False  # it collects the requests that are made outside any run
     _misses_a_child = False
 
@@ -146,7 +147,7 @@ class LiveRun:
 
     def resume(self, run_id: str) -> None:
         """Become the paused run, or name it as continued when this run already has a call of its own."""
-        run_id = derived_run_id(run_id)
+        run_id, self.refused_resume = derived_run_id(run_id), None
         if not self.harnesses and self.draft.state < State.SENT:
             self.draft.id = self.draft.resumes = run_id
         elif run_id not in (self.id, self.draft.home, *self.draft.aliases):

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import sys
 import threading
+from contextlib import nullcontext
 from uuid import uuid4
 
 import openai
@@ -263,6 +264,27 @@ async def test_a_saver_that_cannot_be_read(setup, runs, is_async):
     graph, config = setup.compile(line(a=plain), saver=Down()), setup.config()
     with pytest.raises(ConnectionError):
         await graph.ainvoke({"log": []}, config) if is_async else graph.invoke({"log": []}, config)
+    assert ending(runs) == "failed"
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize("beside", ["nothing", "a handler", "install", "a block"])
+async def test_a_call_with_no_thread_id(runs, beside, is_async):
+    graph = line(a=plain).compile(ocp.OCPCheckpointer(labels={"app": "poems"}))
+    config = {"callbacks": [OCPCallbackHandler()] if beside == "a handler" else []}
+    around = {"install": ocp.install, "a block": ocp.run}.get(beside, nullcontext)
+    with pytest.raises((KeyError, ValueError), match="thread_id") as raised, around():
+        await graph.ainvoke({"log": []}, config) if is_async else graph.invoke({"log": []}, config)
+
+    run = runs.one()["run"]
+    assert (ext(run, "ending"), ext(run, "error_type")) == ("failed", raised.typename)
+    assert (run["labels"], runs.one()["attempts"]) == ({"app": "poems"}, [])
+
+
+def test_a_call_with_other_settings_but_no_thread_id(setup, runs):
+    graph = setup.compile(line(a=plain))
+    with pytest.raises((KeyError, ValueError), match="thread_id"):
+        graph.invoke({"log": []}, {**setup.config(), "configurable": {"user": 1}})
     assert ending(runs) == "failed"
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import subprocess
 import sys
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
 import pytest
 from langchain_core.runnables import RunnableLambda
@@ -282,10 +282,42 @@ async def test_a_refused_resume_leaves_the_run_paused(setup, provider, runs, how
     with pytest.raises(RuntimeError, match="multiple"), ocp.run() if how == "in a block" else nullcontext():
         await caller.ainvoke(RESUME, config) if how == "async" else caller.invoke(RESUME, config)
 
-    assert runs.all()[0] == paused
-    assert len(runs.all()) == (2 if how == "in a block" else 1)  # the block failed, as a run of its own
+    assert runs.one() == paused
     caller.invoke(Command(resume={each.id: MARKER for each in waiting}), config)
-    assert dict(statuses(runs.all()[0])) == {"legal.a1": SETTLED, "finance.a1": SETTLED}
+    assert dict(statuses(runs.one())) == {"legal.a1": SETTLED, "finance.a1": SETTLED}
+
+
+@pytest.mark.parametrize(
+    ("then", "endings"),
+    [
+        ("nothing", ["paused"]),
+        ("another error", ["paused"]),
+        ("other work and an error", ["paused", "failed"]),
+        ("the right answer", ["finished"]),
+        ("the right answer and an error", ["failed"]),
+    ],
+)
+def test_a_block_that_catches_a_refused_resume(setup, provider, runs, then, endings):
+    graph, config = setup.compile(two_questions()), setup.config()
+    waiting = graph.invoke({"log": []}, config)["__interrupt__"]
+    with suppress(LookupError), ocp.run():
+        with pytest.raises(RuntimeError, match="multiple"):
+            graph.invoke(RESUME, config)
+        if "other work" in then:
+            line(a=plain).compile().invoke({"log": []})
+        if "right answer" in then:
+            graph.invoke(Command(resume={each.id: MARKER for each in waiting}), config)
+        if "error" in then:
+            raise LookupError
+    assert [ext(each["run"], "ending") for each in runs.all()] == endings
+
+
+def test_a_resume_that_is_refused_in_the_block_that_paused(setup, provider, runs):
+    graph, config = setup.compile(two_questions()), setup.config()
+    with pytest.raises(RuntimeError, match="multiple"), ocp.run():
+        graph.invoke({"log": []}, config)
+        graph.invoke(RESUME, config)
+    assert ext(runs.one()["run"], "ending") == "paused"
 
 
 def test_a_refused_command_at_a_breakpoint(setup, runs):
@@ -297,10 +329,11 @@ def test_a_refused_command_at_a_breakpoint(setup, runs):
 
 
 @newest_only
-def test_an_answer_that_does_not_fit_its_schema(setup, runs):
+@pytest.mark.parametrize("block", [nullcontext, ocp.run])
+def test_an_answer_that_does_not_fit_its_schema(setup, runs, block):
     graph = setup.compile(line(ask=lambda state: {"log": [interrupt(MARKER, response_schema=int)]}))
     graph.invoke({"log": []}, config := setup.config())
-    with pytest.raises(ValueError, match="integer"):
+    with pytest.raises(ValueError, match="integer"), block():
         graph.invoke(RESUME, config)
     assert (ext(runs.one()["run"], "ending"), statuses(runs.one())) == ("paused", [("ask.a1", "working")])
     graph.invoke(Command(resume=7), config)
