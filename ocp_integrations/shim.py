@@ -36,7 +36,8 @@ from ocp_integrations.cost.wire.anthropic import messages_reply
 from ocp_integrations.cost.wire.bedrock import bedrock_tier, bedrock_tokens
 from ocp_integrations.cost.wire.cohere import billed_reply
 from ocp_integrations.cost.wire.endpoints import Endpoint, endpoint_of, has_field
-from ocp_integrations.cost.wire.exchange import Exchange, exchange_for
+from ocp_integrations.cost.wire.exchange import Exchange
+from ocp_integrations.cost.wire.formats import exchange_for
 from ocp_integrations.cost.wire.gemini import grounding_fees
 from ocp_integrations.cost.wire.media import realtime_reply
 from ocp_integrations.cost.wire.openai import chat_reply, responses_reply

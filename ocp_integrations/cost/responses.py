@@ -183,16 +183,16 @@ def _from_google(response: Any) -> Reply | None:
 def _batch_result(line: Any) -> Reply | None:
     """One that failed is not billed."""
     outcome = field(line, "response") or field(line, "result")
+    body = field(outcome, "body") or field(outcome, "message")
+    reply: Reply | None
     if invoked := field(line, "modelOutput"):
-        reply: Reply | None = replace(
+        # The name in it is the maker's, which does not tell Bedrock's global price from the regional one.
+        reply = replace(
             bedrock.invoke_reply(json.encode(invoked), lambda _: None), model=None, provider="aws"
         )
     elif outcome and (from_google := _from_google(outcome)):
         reply = replace(from_google, provider="google")
-    elif (body := field(outcome, "body") or field(outcome, "message")) and field(outcome, "status_code") in (
-        None,
-        200,
-    ):
+    elif body and field(outcome, "status_code") in (None, 200):
         reply = read_response(body)
     else:
         return REFUSED if outcome or field(line, "error") or field(line, "status") else None

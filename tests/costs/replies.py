@@ -4,7 +4,7 @@ import json
 
 from ocp_integrations.cost.prices import Prices
 from ocp_integrations.cost.wire.endpoints import endpoint_of
-from ocp_integrations.cost.wire.exchange import exchange_for
+from ocp_integrations.cost.wire.formats import exchange_for
 from tests.costs.quoting import WHEN
 
 CHAT = "api.openai.com/v1/chat/completions"

@@ -1,7 +1,7 @@
 """Whether an HTTP request is a model request, in which format, and who serves it."""
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Literal
 from urllib.parse import unquote
 
@@ -103,18 +103,10 @@ _OPAQUE: tuple[tuple[str, Gap, str | None], ...] = (
     (r"/v1/deployments/[^/]+/run", "remote_agent", "agent"),
     (r"/v1/sessions", "remote_agent", "initial_events"),
     (r"/v1/dreams", "job", "inputs"),
-    (
-        r"/v1/agents/sessions/[^/]+/events|/v1/agents/automations/[^/]+/invocations",
-        "remote_agent",
-        None,
-    ),  # OpenAI
+    (r"/v1/agents/(?:sessions/[^/]+/events|automations/[^/]+/invocations)", "remote_agent", None),  # OpenAI
     (r"/v1/agents/sessions", "remote_agent", "input"),
-    # OpenAI's voice sessions by WebRTC or telephone
-    (
-        r"/realtime/calls(?:/[^/]+/accept)?|/v1/live/sessions(?:/[^/]+/(?:accept|fork))?",
-        "unknown_format",
-        None,
-    ),
+    (r"/realtime/calls(?:/[^/]+/accept)?", "unknown_format", None),  # OpenAI's voice, by WebRTC or telephone
+    (r"/v1/live/sessions(?:/[^/]+/(?:accept|fork))?", "unknown_format", None),
     (r"/models/(?P<model>(?:imagen|lyria)[^/:]*):predict", "unknown_format", None),
     (r"/publishers/[^/]+/models/(?!count-tokens)(?P<model>[^/:]+):\w*[pP]redict", "unknown_format", None),
     (r"/v1/text-to-speech/.+", "unknown_format", "text"),  # ElevenLabs
@@ -130,14 +122,7 @@ _ALL_PATHS_KNOWN = frozenset(
 )
 _FREE = re.compile("token|moderation|secret|session").search
 _AZURE_DEPLOYMENT = r"/openai/deployments/([^/]+)/"
-_DISTINCTIVE = (
-    "/chat/completions",
-    "/audio/transcriptions",
-    "/audio/translations",
-    "/images/edits",
-    "/images/generations",
-    "/images/variations",
-)
+_DISTINCTIVE = re.compile(r"/(chat/completions|audio/trans\w+|images/\w+)$").search
 # Other traffic is turned away by these two, before any pattern is tried.
 _ENDINGS = tuple(
     """
@@ -166,7 +151,8 @@ def endpoint_of(method: str, host: str, path: str, body: Body | None = None) -> 
     if method == "POST":
         path = path.rstrip("/")
         known = _posted(host, path) if path.endswith(_ENDINGS) or _MIDDLES(path) else None
-        return known or (_listed(host, path) if has_field(body, "model") else None)
+        is_upload = isinstance(body, bytes) and not body.startswith(b"{")  # which is not worth searching
+        return known or (_listed(host, path) if not is_upload and has_field(body, "model") else None)
     if method == "GET" and ("/responses/resp_" in path or "/interactions/" in path):
         return _polled(host, path)
     return None
@@ -182,13 +168,15 @@ def has_field(body: Body | None, name: str) -> bool:
 @lru_cache(maxsize=256)
 def _posted(host: str, path: str) -> Endpoint | None:
     path = unquote(path)
+    if not _any_post().search(path):
+        return _polled(host, path) if path.endswith("/cancel") else None
     for pattern, format, implied in _POSTS:
         if match := re.search(f"(?:{pattern})$", path):
             provider = provider_at(host, path)
             model = match.groupdict().get("model")
             if deployment := re.search(_AZURE_DEPLOYMENT, path):
                 model, implied = deployment[1], "azure"
-            is_certain = bool(provider or model) or path.endswith(_DISTINCTIVE)
+            is_certain = bool(provider or model or _DISTINCTIVE(path))
             if provider is None or (provider, implied) == ("openai", "openai-decisions"):
                 provider = implied
             return Endpoint(format, provider, model, False, is_certain, region_at(host, path))
@@ -197,7 +185,14 @@ def _posted(host: str, path: str) -> Endpoint | None:
             model = match.groupdict().get("model")
             provider = provider_at(host, path)
             return Endpoint("opaque", provider, model, is_certain=not sign, gap=gap, sign=sign or "model")
-    return _polled(host, path) if path.endswith("/cancel") else None
+    return None
+
+
+@cache
+def _any_post() -> re.Pattern[str]:
+    """Both tables in one search, for other services' paths that end alike and hold an id."""
+    patterns = "|".join(row[0] for row in (*_POSTS, *_OPAQUE)).replace("?P<model>", "")
+    return re.compile(f"(?=/)(?:{patterns})$")
 
 
 @lru_cache(maxsize=256)

@@ -39,6 +39,7 @@ def test_a_request_that_the_meter_refuses_ends_the_call(route, streamed, cloud, 
         refusals.append(ocp.LimitExceeded("max_requests", 1, 1))
         return refusals[-1]
 
+    monkeypatch.setattr(metering, "has_limit", lambda run: True)
     monkeypatch.setattr(metering, "limit_reached", refuse)
     api, client = ROUTES[route]
 

@@ -1,0 +1,268 @@
+"""An `Exchange` for each wire format: which events of a stream matter, and who reads them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+from msgspec.structs import replace
+
+from ocp_integrations._guard import ignoring
+from ocp_integrations.cost.fields import field
+from ocp_integrations.cost.tokens import CUT_SHORT, REPLAYED, UNMETERED, Reply, checked_units
+from ocp_integrations.cost.wire import anthropic, bedrock, cohere, gemini, media, ollama, openai
+from ocp_integrations.cost.wire.bedrock import Header
+from ocp_integrations.cost.wire.bodies import Body, WithTools, asked_in, decoded, image_model
+from ocp_integrations.cost.wire.endpoints import Endpoint, Format, has_field
+from ocp_integrations.cost.wire.exchange import Exchange
+from ocp_integrations.cost.wire.extracted import extracted_reply
+from ocp_integrations.cost.wire.openai_usage import reported_usd
+
+_GZIP_START = b"\x1f\x8b"
+_GROQS_LEAST_SECONDS = 10  # that it bills for a transcription
+
+
+class _Chat(Exchange):
+    __slots__ = ()
+    markers = (b'"prompt_tokens"', b"[DONE]")
+    _shape, _reader = openai.Completion, openai.chat_reply
+
+    def _streamed(self, header: Header, /, *marked: Sequence[bytes]) -> Reply:
+        with_usage, done = marked
+        reply = openai.chat_stream(self._first, with_usage)
+        is_done = any(event.strip() == b"[DONE]" for event in done)
+        if reply.tokens:
+            return replace(reply, partial=False) if is_done else reply
+        return reply if is_done else replace(reply, partial=True)
+
+
+class _Responses(Exchange):
+    __slots__ = ()
+    markers = (b'"input_tokens"',)
+
+    def _whole(self, body: bytes, header: Header) -> Reply:
+        return self._read(decoded(body, openai.Response))
+
+    def _streamed(self, header: Header, /, *marked: Sequence[bytes]) -> Reply:
+        reply = self._read(openai.last_response(self._first, marked[0]))
+        return reply if reply.is_metered else replace(reply, partial=True)
+
+    def _read(self, response: openai.Response | None) -> Reply:
+        if self._endpoint.is_poll and not (response and response.background):
+            return REPLAYED  # a stored response, paid for when it was made
+        reply = openai.responses_reply(response)
+        if reply.parts and reply.parts[-1].model is None and self._sent:
+            drawn = replace(reply.parts[-1], model=image_model(decoded(self._sent, WithTools)))
+            return replace(reply, parts=(*reply.parts[:-1], drawn))
+        return reply
+
+
+class _Messages(Exchange):
+    __slots__ = ()
+    markers = (b'"output_tokens"', b'"content_block":')
+    _shape, _reader = anthropic.Message, anthropic.messages_reply
+    events_kept = 256
+
+    def _streamed(self, header: Header, /, *marked: Sequence[bytes]) -> Reply:
+        with_usage, starts = marked
+        billable = [event for event in starts if b'"server_tool_use"' in event or b'"fallback"' in event]
+        return anthropic.messages_stream((*with_usage, *billable))
+
+
+class _Gemini(Exchange):
+    __slots__ = ()
+    markers = (b'"promptTokenCount"', b'Queries"')  # the second ends each name for a list of searches
+
+    def _whole(self, body: bytes, header: Header) -> Reply:
+        if body[:16].lstrip().startswith(b"["):  # a stream, asked for without `alt=sse`
+            with ignoring(ValueError, RecursionError):
+                events = msgspec.json.decode(body, type=list[Raw])
+                for event in events if self.markers[1] in body else events[-self.events_kept :]:
+                    self.event(bytes(event))
+            return self.streamed(header)
+        return gemini.gemini_reply(decoded(body, gemini.Content), self.requested.model)
+
+    def _streamed(self, header: Header, /, *marked: Sequence[bytes]) -> Reply:
+        with_usage, grounded = marked
+        return gemini.gemini_stream((*grounded, *with_usage), self.requested.model)
+
+
+class _Interactions(Exchange):
+    __slots__ = ()
+    markers = (b'"total_input_tokens"',)
+
+    def _whole(self, body: bytes, header: Header) -> Reply:
+        return gemini.interaction_reply(decoded(body, gemini.Interaction), self.requested.model)
+
+    def _streamed(self, header: Header, /, *marked: Sequence[bytes]) -> Reply:
+        return gemini.interaction_stream(self._first, marked[0], self.requested.model)
+
+
+class _Converse(Exchange):
+    __slots__ = ()
+    _shape, _reader = bedrock.Conversation, bedrock.converse_reply
+
+
+class _Invoke(Exchange):
+    __slots__ = ()
+    markers = (b'"bytes"',)  # which every event has
+
+    def _whole(self, body: bytes, header: Header) -> Reply:
+        return bedrock.invoke_reply(body, header)
+
+    def _streamed(self, header: Header, /, *marked: Sequence[bytes]) -> Reply:
+        return bedrock.invoke_stream(self._first, marked[0], header)
+
+
+class _Lines(Exchange):
+    """A format whose streams are lines of JSON, which some servers send under the type of a whole reply."""
+
+    __slots__ = ()
+
+    def _whole(self, body: bytes, header: Header) -> Reply:
+        whole = decoded(body, self._shape) or decoded(body.rstrip().rpartition(b"\n")[2], self._shape)
+        return type(self)._reader(whole)
+
+
+class _Cohere(_Lines):
+    __slots__ = ()
+    markers = (b'"billed_units"',)
+    _shape, _reader = cohere.Answer, cohere.cohere_reply
+
+
+class _Ollama(_Lines):
+    __slots__ = ()
+    markers = (b'"done_reason"', b'"eval_count"')
+    _shape, _reader = ollama.Generation, ollama.ollama_reply
+
+    def _streamed(self, header: Header, /, *marked: Sequence[bytes]) -> Reply:
+        last = marked[1] or marked[0]
+        return self._whole(last[-1], header) if last else CUT_SHORT
+
+
+class _Embeddings(Exchange):
+    __slots__ = ()
+
+    def _whole(self, body: bytes, header: Header) -> Reply:
+        result = decoded(body, media.Result)
+        return replace(media.embeddings_reply(result), usd=reported_usd(field(result, "usage")))
+
+
+class _Images(Exchange):
+    __slots__ = ()
+
+    def _whole(self, body: bytes, header: Header) -> Reply:
+        result = decoded(body, media.Images)
+        return replace(media.images_reply(result), usd=reported_usd(field(result, "usage")))
+
+
+class _Transcription(Exchange):
+    __slots__ = ()
+    _shape, _reader = media.Result, media.audio_reply
+
+    def _completed(self, reply: Reply) -> Reply:
+        if self._endpoint.provider == "groq":
+            units = tuple((name, max(seconds, _GROQS_LEAST_SECONDS)) for name, seconds in reply.units)
+            reply = replace(reply, units=units)
+        return super()._completed(reply)
+
+
+class _Spoken(Struct, gc=False):
+    input: str = ""
+
+
+class _Speech(Exchange):
+    """Only a stream of events has usage. Audio by itself is billed for the characters that were sent."""
+
+    __slots__ = ()
+    reads_body = False
+
+    def _whole(self, body: bytes, header: Header) -> Reply:
+        spoken = decoded(self._sent, _Spoken) if self._sent else None
+        return Reply(units=checked_units(input_characters=len(spoken.input))) if spoken else UNMETERED
+
+    def _streamed(self, header: Header, /, *marked: Sequence[bytes]) -> Reply:
+        return media.audio_reply(decoded(marked[0][-1], media.Result)) if marked[0] else CUT_SHORT
+
+
+class _Annotations(Struct, gc=False):
+    bbox_annotation_format: Any = None
+    document_annotation_format: Any = None
+
+
+class _Ocr(Exchange):
+    __slots__ = ()
+
+    def _whole(self, body: bytes, header: Header) -> Reply:
+        reply = media.ocr_reply(decoded(body, media.Result))
+        if self._sent and decoded(self._sent, _Annotations) not in (None, _Annotations()):
+            return replace(
+                reply, units=tuple(("input_annotated_document_pages", pages) for _, pages in reply.units)
+            )
+        return reply
+
+
+class _Extracted(Exchange):
+    __slots__ = ()
+    markers = (b'"usage"', b"[DONE]")
+
+    def _whole(self, body: bytes, header: Header) -> Reply:
+        return extracted_reply(self._endpoint.provider, body)
+
+    def _streamed(self, header: Header, /, *marked: Sequence[bytes]) -> Reply:
+        reply = super()._streamed(header, *marked)
+        return reply if b"[DONE]" in marked[1] else replace(reply, partial=True)
+
+
+class _Opaque(Exchange):
+    __slots__ = ()
+    reads_body = False
+
+    def _whole(self, body: bytes, header: Header) -> Reply:
+        return UNMETERED
+
+    def _completed(self, reply: Reply) -> Reply:
+        return replace(reply, gap=self._endpoint.gap)
+
+
+_EXCHANGES: dict[Format, type[Exchange]] = {
+    "chat": _Chat,
+    "responses": _Responses,
+    "embeddings": _Embeddings,
+    "images": _Images,
+    "speech": _Speech,
+    "transcription": _Transcription,
+    "ocr": _Ocr,
+    "messages": _Messages,
+    "gemini": _Gemini,
+    "interactions": _Interactions,
+    "converse": _Converse,
+    "invoke": _Invoke,
+    "cohere": _Cohere,
+    "ollama": _Ollama,
+    "extracted": _Extracted,
+    "opaque": _Opaque,
+}
+
+
+def exchange_for(endpoint: Endpoint, body: Body | None) -> Exchange | None:
+    """None when the request's body shows that it is no model request after all.
+
+    Args:
+        endpoint: From `endpoint_of`.
+        body: The request's JSON, or the fields of its form. None where it is not at hand.
+    """
+    asked = asked_in(body)
+    if not (endpoint.is_certain or (asked.name and not endpoint.gap) or _has_sign(endpoint, body)):
+        return None
+    return _EXCHANGES[endpoint.format](endpoint, asked, body)
+
+
+def _has_sign(endpoint: Endpoint, body: Body | None) -> bool:
+    """Whether a request shows in another way than by naming a model that it asks one."""
+    is_unreadable = body is None or (isinstance(body, bytes) and body.startswith(_GZIP_START))
+    if endpoint.gap:
+        return has_field(body, endpoint.sign) if body and not is_unreadable else bool(endpoint.provider)
+    if is_unreadable:
+        return True
+    return isinstance(body, bytes) and b'"pmpt_' in body  # OpenAI's stored prompt, which holds the model
