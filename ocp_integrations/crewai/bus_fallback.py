@@ -102,8 +102,8 @@ def receive(source: Any, event: Any) -> None:
     if not attached and not (is_last and _ended_well(call, event)):
         call.waiting.append((source, event))
     if is_last and isinstance(event, _AGENT_ENDS):
-        # Nothing waited for the handlers before this one, and a handler cannot wait for them itself.
-        # An empty context keeps the meter from asking where we are, which would translate them too early.
+        # Earlier events' handlers may still be running, and `flush` inside a handler would wait for itself.
+        # With an empty context, the meter does not call `locate`, which would translate them out of order.
         closing = threading.Thread(
             target=Context().run, args=(_close, key, call, True), name="ocp-crewai-bus"
         )
@@ -133,10 +133,7 @@ def locate() -> Step | Call | None:
 
 
 def kickoff_of(result: object) -> scopes.Kickoff | None:
-    """The `Agent.kickoff` that returned `result`.
-
-    It is matched by its text, since no hook sees the object.
-    """
+    """The `Agent.kickoff` that returned `result`, matched by its text, since no hook sees the object."""
     mark, kickoff = getattr(_this_thread, "answer", (None, None))
     return kickoff if mark == _mark_of(getattr(result, "raw", "")) else None
 

@@ -1,5 +1,6 @@
 """What a crew, a task or an agent declares."""
 
+from collections import OrderedDict
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any
@@ -12,11 +13,15 @@ from crewai.utilities.llm_utils import create_llm
 from crewai.utilities.planning_handler import CrewPlanner
 from msgspec import Struct
 
-from ocp_integrations.crewai import internals, templates
+from ocp_integrations.crewai import internals
 from ocp_integrations.crewai.usage import requested
 from ocp_integrations.shim import Guardrail, Model, Piece, Workflow, distinct_names
 
 _start_time = attrgetter("start_time")
+
+_MOST_TEMPLATES = 10_000
+# Each template, by the hash of a text that was filled in from it, so that no input is kept.
+_templates: OrderedDict[int, str] = OrderedDict()
 
 # Whether a task has a condition on the one before it, and whose output it is given (None: all before it).
 _Needs = tuple[bool, tuple[str, ...] | None]
@@ -55,12 +60,12 @@ def shape_of(crew: Crew) -> CrewShape:
 
 
 def remember_templates(crew: Crew, shape: CrewShape) -> None:
-    """Call once the inputs are filled in."""
+    """Note what the filled-in roles and paths stand for, in case they come back in a copy of the crew."""
     for agent in crew.agents:
-        templates.remember(agent, "role", has_run=shape.has_run)
+        _remember_template(agent, "role", has_run=shape.has_run)
     for task in crew.tasks:
         if task.output_file:
-            templates.remember(task, "output_file", has_run=shape.has_run)
+            _remember_template(task, "output_file", has_run=shape.has_run)
 
 
 def lone_workflow(name: str, agent: Any, guardrails: tuple[Guardrail, ...] = ()) -> Workflow:
@@ -70,12 +75,12 @@ def lone_workflow(name: str, agent: Any, guardrails: tuple[Guardrail, ...] = ())
 
 def role_of(agent: Any) -> str:
     # A LiteAgent takes no inputs.
-    written = templates.as_written(agent, "role") if hasattr(agent, "interpolate_inputs") else agent.role
+    written = _as_written(agent, "role") if hasattr(agent, "interpolate_inputs") else agent.role
     return _one_line(written) or "agent"
 
 
 def output_file(task: Task, name: str, has_run: bool) -> str:
-    return templates.as_written(task, "output_file", has_run=has_run) or f"{name}:output_file"
+    return _as_written(task, "output_file", has_run=has_run) or f"{name}:output_file"
 
 
 def check_names(worker: Any) -> list[str]:
@@ -162,10 +167,38 @@ def _edges(names: tuple[str, ...], needs: tuple[_Needs, ...]) -> tuple[tuple[str
 
 def _roles(crew: Crew, has_run: bool) -> dict[int, str]:
     wanted = [
-        _one_line(templates.as_written(agent, "role", has_run=has_run)) or f"agent-{position}"
+        _one_line(_as_written(agent, "role", has_run=has_run)) or f"agent-{position}"
         for position, agent in enumerate(crew.agents, 1)
     ]
     return dict(zip(map(id, crew.agents), distinct_names(wanted), strict=True))
+
+
+def _as_written(thing: Any, field: str, *, has_run: bool = False) -> str | None:
+    """A role or an output path as the developer wrote it, such as `{topic} researcher`.
+
+    CrewAI fills inputs in, in place, and keeps the template aside. A copy or a checkpoint of a crew that
+    `has_run` gets only the filled-in text, and takes it for the template. The result is then None, unless
+    this process saw the original.
+    """
+    text: str = getattr(thing, field)
+    try:
+        template = internals.template_of(thing, field)
+    except LookupError:
+        return None
+    if template is not None and template != text:
+        return template
+    return _templates.get(hash((field, text)), None if has_run else text)
+
+
+def _remember_template(thing: Any, field: str, *, has_run: bool) -> None:
+    written = _as_written(thing, field, has_run=has_run)
+    if written is None:
+        return
+    key = hash((field, getattr(thing, field)))
+    _templates.pop(key, None)
+    _templates[key] = written
+    if len(_templates) > _MOST_TEMPLATES:
+        _templates.popitem(last=False)
 
 
 def _one_line(role: str | None) -> str:

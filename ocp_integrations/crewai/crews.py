@@ -29,6 +29,8 @@ _starting: ContextVar[tuple[weakref.ref[Crew], str | None] | None] = ContextVar(
 
 
 class CrewKickoff(Kickoff):
+    is_in_callbacks = False  # its `after_kickoff` callbacks, which may kick the same crew off again
+
     def __init__(self, crew: Crew, *, announced: bool) -> None:
         self.shape = crew_shape.shape_of(crew)
         self.announced = announced
@@ -81,7 +83,7 @@ def crew_started(crew: Crew, event: object) -> None:
         earlier.announced = True
         move_to(earlier)
         return
-    if stale := find(CrewKickoff, crew):
+    if (stale := find(CrewKickoff, crew)) and not stale.is_in_callbacks:
         stale.leave()
         stale.cut_short()
     CrewKickoff(crew, announced=True)
@@ -91,6 +93,7 @@ def crew_completed(crew: Crew, event: CrewKickoffCompletedEvent) -> None:
     kickoff = _enter_crew(crew)
     remember(event.output, kickoff)
     if crew.after_kickoff_callbacks and not kickoff.is_replay:  # they come next, and can spend or raise
+        kickoff.is_in_callbacks = True
         watcher = Watcher(partial(_end_crew, crew, "canceled"), partial(_callbacks_returned, crew))
         kickoff_callbacks.watch(crew, "after_kickoff_callbacks", watcher)
     else:

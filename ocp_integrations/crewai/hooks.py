@@ -103,7 +103,7 @@ def announces_only_ours(event: HookDispatchedEvent) -> bool:
 
 @cache
 def _can_be_stopped() -> bool:
-    """Try it once, in a context of our own: a CrewAI that let the error through would fail every kickoff."""
+    """Whether this CrewAI swallows a sink's error here. One that let it through would fail every kickoff."""
 
     def stop(source: object, event: object) -> None:
         raise Unannounced

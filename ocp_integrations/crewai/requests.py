@@ -28,7 +28,7 @@ from ocp_integrations.shim import (
     whereabouts,
 )
 
-# Requests nest when an LLM object runs a tool that calls a model. Cancelled ones never end.
+# Open requests kept for a context. They nest when an LLM object runs a tool, and cancelled ones never end.
 _MOST_OPEN = 8
 
 

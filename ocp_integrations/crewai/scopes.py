@@ -50,7 +50,7 @@ class Scope:
         _here.set(self)
 
     def begin(self) -> None:
-        """Work is about to be done here. A scope that waited to start its step does so now."""
+        """Start this scope's step if it has none under way, as when a refused task is tried again."""
 
     def cut_short(self, error: Error = None) -> None:
         """End what CrewAI left without an end event."""
@@ -62,7 +62,7 @@ class Scope:
             scope = scope.parent
 
     def enter(self, error: Error = None) -> None:
-        """Come back here from whatever was left open inside."""
+        """Make this the current scope again, and cut short the scopes that were left open inside it."""
         inner = _here.get()
         if inner is not self:
             for scope in inner.outwards() if inner else ():
@@ -72,7 +72,7 @@ class Scope:
             _here.set(self)
 
     def leave(self, error: Error = None) -> None:
-        """Go back to the parent, from here or from whatever was left open inside."""
+        """Make the parent the current scope, and cut short the scopes that were left open inside this one."""
         if _here.get() is not self:
             self.enter(error)
         _here.set(self.parent)
@@ -81,7 +81,7 @@ class Scope:
 class Kickoff(Scope):
     """One call of a crew, a flow, an agent or a lone task."""
 
-    coroutine: weakref.ref[Any] | None = None  # of an awaited kickoff, once it has had to wait
+    coroutine: weakref.ref[Any] | None = None  # of an awaited kickoff, from its first suspension on
     was_cut_short = False
 
     def __init__(self, source: object, workflow: Workflow, resumes: str | None = None) -> None:
@@ -170,7 +170,7 @@ class Kickoff(Scope):
         if self._is_home():
             self.cut_short()
         elif self._task and (task := self._task()) and not task.get_loop().is_closed():
-            # A traceback held on to it, as that of `wait_for` does. This may be any thread, in a collection.
+            # A traceback, such as `wait_for`'s, kept it alive. The garbage collector frees it in any thread.
             task.get_loop().call_soon_threadsafe(self._task_done, task)
 
     @guarded
@@ -185,6 +185,7 @@ class Kickoff(Scope):
                     scope.cut_short()
 
     def _is_home(self) -> bool:
+        """Whether the calling code is in the thread and the asyncio task that made this kickoff."""
         return self._thread == threading.get_ident() and self._task == _running_task()
 
 
@@ -198,7 +199,7 @@ def here(*, check_stack: bool = False) -> Scope | None:
     while scope is not None:
         kickoff = scope.kickoff
         if kickoff.ended and not kickoff.was_cut_short:
-            ask_stack = scope is kickoff  # work that ran out of time goes on in its thread, and in its scope
+            ask_stack = scope is kickoff  # not inside it: an agent that timed out works on in its own scope
         else:
             ask_stack = check_stack or kickoff.execution is None
         if not kickoff.has_returned(check_stack=ask_stack):
@@ -243,8 +244,9 @@ def find(kind: type[S], source: object) -> S | None:
 
 
 def raised(message: str) -> BaseException | str:
-    """The error that an event gives only the message of. CrewAI emits the event while it handles the
-    error, but an event that came over the bus is too late for that.
+    """The error behind a failure event, which has only its message.
+
+    CrewAI emits the event while it handles the error. For an event that came over the bus, it is unknown.
     """
     error = sys.exception()
     return error if error is not None and str(error) == message else "Exception"

@@ -52,7 +52,7 @@ class Work(Scope):
         self._requests_before, self._call_is_certain = self.step.request_count, certain
 
     def count_unreported_call(self, *, only_if_certain: bool = False) -> None:
-        """The model has answered. A custom LLM class may have told no one, and the meter may not see it."""
+        """Once the model has answered, count a request if neither an event nor the meter reported one."""
         before, self._requests_before = self._requests_before, None
         if before is None or (only_if_certain and not self._call_is_certain):
             return
@@ -73,7 +73,7 @@ class Work(Scope):
             self.step.end()
 
     def fail_try(self, error: Error) -> None:
-        """An error that follows a refusal or a guardrail's crash is not the try's own."""
+        """End the try as failed, unless a guardrail has refused it or crashed, and so caused the error."""
         if not self.try_is_lost:
             self.try_is_lost, self._working = True, False
             self.step.end(*limits.outcome_in(self.step.run, "failed", error))

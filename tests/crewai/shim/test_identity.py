@@ -2,7 +2,7 @@ import pytest
 from crewai import Agent
 from crewai.flow import Flow, start
 
-from ocp_integrations.crewai import crew_shape, templates
+from ocp_integrations.crewai import crew_shape
 from tests.crewai.build import (
     INPUTS,
     IS_OLDEST,
@@ -78,7 +78,7 @@ def test_output_file_is_an_artifact_with_its_declared_path(runs, tmp_path):
 def test_text_that_was_filled_in_elsewhere_gives_way_to_positions(runs, provider):
     original = templated_crew()
     original.kickoff(INPUTS)
-    templates._templates.clear()  # as in a process that only has the checkpoint
+    crew_shape._templates.clear()  # as in a process that only has the checkpoint
     provider.script("notes", delegate_to(f"{MARKER} researcher"))
     original.copy().kickoff(INPUTS)
 

@@ -82,6 +82,21 @@ def test_a_crew_that_a_callback_starts_is_in_the_run(runs):
     assert not ocp.current_run()
 
 
+@pytest.mark.parametrize("awaited", [False, True])
+@pytest.mark.parametrize("again", ["kickoff", "replay"])
+def test_a_callback_may_run_its_own_crew_again(runs, again, awaited):
+    def redo(result):
+        if next(first, False):
+            return made.kickoff(INPUTS) if again == "kickoff" else made.replay(str(made.tasks[0].id))
+        return result
+
+    first, made = iter([True]), simple_crew(after_kickoff_callbacks=[redo])
+    asyncio.run(made.kickoff_async(INPUTS)) if awaited else made.kickoff(INPUTS)
+
+    assert (ending(runs.one()), ids(runs.one())) == ("finished", ["write.a1", "write.a2"])
+    assert not ocp.current_run()
+
+
 def test_a_callback_that_catches_a_refusal_does_not_hide_the_stop(runs, provider):
     def ask(result):
         with suppress(Exception):

@@ -111,6 +111,18 @@ def test_events_keep_their_sequence_numbers(setup, kickoff):
         assert copy_context().run(numbered) == alone
 
 
+def test_a_limit_that_stops_a_crew_is_not_announced(provider):
+    seen, context = [], copy_context()
+    with closing(ocp.OCPListener(max_requests=1)):
+        context.run(add_stream_sink, lambda source, event: seen.append(event))
+        with pytest.raises((ocp.LimitExceeded, ValueError)):
+            context.run(simple_crew("research", "write").kickoff, INPUTS)
+
+    numbers = [each.emission_sequence for each in seen if not each.type.endswith("_env")]
+    assert numbers == list(range(1, len(numbers) + 1))
+    assert "hook_dispatched" not in [each.type for each in seen]
+
+
 def test_the_hosts_own_hooks_are_announced_as_before(setup):
     def hook(context):
         pass
