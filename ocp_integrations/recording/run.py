@@ -102,7 +102,7 @@ class Run(Signals):
             feedback: Kept only under `privacy="full"`.
 
         Raises:
-            ValueError: For a bad value, or an `of` that the workflow shows to be wrong.
+            ValueError: For a bad value, or an `of` that is a gate, lacks its path, or is a node misspelt.
 
         Example:
             ```python

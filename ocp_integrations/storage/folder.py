@@ -153,7 +153,7 @@ def _publish(path: str, data: bytes, replace: bool) -> None:
 
 
 def _link_unnamed(path: str, data: bytes) -> bool:
-    """False if that cannot be done here. It takes a third less time than a file with a staging name."""
+    """False if that cannot be done here. It is quicker than a staging name, and a kill leaves nothing."""
     try:
         descriptor = _open_new(f"{path.rpartition('/')[0]}/.", 0o666, _WRITE | _UNNAMED)
         try:

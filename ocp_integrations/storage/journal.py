@@ -37,7 +37,7 @@ class Journal:
         self._spool, self._output = spool, output
         self._followed: set[Draft] = set()
         self._worker = Worker(self._catch_up, lingers=False, gathers=_GATHER_SECONDS)
-        self.nudge = self._worker.nudge
+        self.nudge = self._worker.nudge  # for a run that it follows
         self._lock = new_lock()  # for the file, and the rest of these
         self._file: OwnFile | None = None
         self._written: dict[Draft, _Written] = {}
@@ -92,10 +92,11 @@ class Journal:
 
     def _drop_finished(self) -> None:
         finished = self._written.keys() - self._followed.copy()
-        self._waste += sum(self._written.pop(draft).facts for draft in finished)
-        if self._written:
+        for draft in finished:
+            self._waste += self._written.pop(draft).facts
+        if finished and self._written:
             self._append(b"".join(_line([draft.segment]) for draft in finished))
-        elif self._file:
+        elif self._file and not self._written:
             self._waste = inf
             self._file.remove()
             self._file = None

@@ -64,6 +64,12 @@ class Entry(Struct, eq=False):
         snapshot, file = self.snapshot, self.file
         return snapshot or (file and next(iter(journal.read(file.folder.read(file.name) or b"")), None))
 
+    def leave_journal(self, *, at_once: bool) -> None:
+        """A run that was queued in memory only is still in its journal. One with later facts stays there."""
+        draft = self.draft
+        if draft and (its := draft.journal) and self.key == _key(draft.segment, len(draft.facts)):
+            its.forget(draft, at_once=at_once)
+
 
 class Outbox:
     def __init__(self, options: Json, lossy_outputs: set[str]) -> None:
@@ -172,7 +178,8 @@ class Outbox:
         """`older` has fewer facts of the same draft, and gives up its place."""
         announce = None
         file = entry.file = self._spooled(entry) if may_wait and not self.pace.is_stalled else None
-        if file and self.is_remote and not run.resumed:  # which has no document without its earlier facts
+        # A resumed run has no document until it is merged with the facts from before its pause.
+        if file and self.is_remote and not run.resumed:
             with ignoring(Exception):  # the upload makes the document anew, and reports what happens again
                 data = render(run.id, {run.segment: run.facts}, run.prices)
                 file.folder.write(names.document_name(run.id), data)
@@ -223,6 +230,7 @@ class Outbox:
             if len(held) <= MAX_RUNS and (facts <= MAX_FACTS or len(held) == 1):
                 break
             facts -= held.pop(entry)
+            entry.leave_journal(at_once=False)
             if entry.file:
                 self._in_memory.pop(entry, None)
                 entry.snapshot = entry.draft = None
@@ -324,9 +332,7 @@ class Outbox:
             entry.writes.publish(entry.options)
             if entry.file and entry.key in self.entries:
                 entry.file.folder.remove(names.document_name(entry.ids[0]))  # the spool's copy
-        draft = entry.draft
-        if draft and draft.journal and entry.key == _key(draft.segment, len(draft.facts)):  # else reopened
-            draft.journal.forget(draft, at_once=True)
+        entry.leave_journal(at_once=True)
 
     def _spool_the_rest(self) -> None:
         """For runs that were queued by a caller who could not wait, or while the spool failed."""

@@ -50,7 +50,7 @@ class Storage:
         return any(draft.holds for draft in self._open.copy())
 
     def outbox(self, options: Json) -> Outbox:
-        """That of these options. From now on, a flush also stores what dead processes left for it."""
+        """The outbox for these options. From now on, a flush also stores what dead processes left for it."""
         destination = options["output"], options["spool"]
         outbox = self._recent.pop(destination, None)
         if outbox is None:

@@ -123,6 +123,16 @@ def test_past_the_bound_the_oldest_go_and_flush_says_so(
     assert sum("being lost" in line for line in warnings_logged) == 1
 
 
+def test_a_run_that_is_lost_past_the_bound_leaves_memory_though_it_was_journaled(runs, blocked, monkeypatch):
+    monkeypatch.setattr(outbox, "MAX_RUNS", 1)
+    call = begin(1)
+    journal = wait_until(lambda: call.run.draft.journal)
+    call.end()
+    assert journal._followed
+    record(2)
+    assert not journal._followed
+
+
 def test_one_run_that_keeps_failing_holds_up_no_other(runs, blocked, tmp_path):
     record(1, resumes="stuck")
     record(2)
