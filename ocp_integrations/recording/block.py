@@ -47,11 +47,17 @@ class _Entry:
                 context.block_run.set(None)
         if limits_token:
             context.leave(context.block_limits, limits_token)
+        if self.owns_run:
+            self._end_run(outcome)
+
+    def _end_run(self, outcome: Outcome) -> None:
+        """A resume that the framework refused leaves its run paused, though the error leaves the block."""
         live = self.live
-        # A refused resume leaves its run paused, and a block that did nothing else is no run at all.
-        if live.refused_resume == live.id and outcome.ending == "failed":
-            outcome = Outcome("finished")
-        if self.owns_run and (live.has_work or live.refused_resume is None):
+        if live.refused_resume and not live.has_work:
+            live.resume(live.refused_resume)  # the block stands for that run, and has nothing to store
+        elif live.refused_resume == live.id and outcome.ending == "failed":
+            live.end("finished")  # which does not end paused work
+        else:
             live.end(*outcome)
 
     @guarded

@@ -300,7 +300,7 @@ async def test_a_refused_resume_leaves_the_run_paused(setup, provider, runs, how
 def test_a_block_that_catches_a_refused_resume(setup, provider, runs, then, endings):
     graph, config = setup.compile(two_questions()), setup.config()
     waiting = graph.invoke({"log": []}, config)["__interrupt__"]
-    with suppress(LookupError), ocp.run():
+    with suppress(LookupError), ocp.run() as run:
         with pytest.raises(RuntimeError, match="multiple"):
             graph.invoke(RESUME, config)
         if "other work" in then:
@@ -310,6 +310,7 @@ def test_a_block_that_catches_a_refused_resume(setup, provider, runs, then, endi
         if "error" in then:
             raise LookupError
     assert [ext(each["run"], "ending") for each in runs.all()] == endings
+    assert run.id == runs.all()[-1]["run"]["id"] and run.path.exists()
 
 
 def test_a_resume_that_is_refused_in_the_block_that_paused(setup, provider, runs):
