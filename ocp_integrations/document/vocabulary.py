@@ -1,4 +1,4 @@
-"""The words that the writer and the reader share."""
+"""The constants and `ext` keys that writing and reading documents share."""
 
 from typing import Any, Literal, get_args
 

@@ -30,7 +30,10 @@ _SETTLED: Json = {"result": "settled_unverified"}
 
 
 def place(attempts: list[Attempt], configuration: Configuration) -> None:
-    """Give each attempt the top-level piece that it belongs to. Readers drop spend that has none."""
+    """Set each attempt's `vertex`, the top-level piece that it belongs to.
+
+    Readers drop spend that has none.
+    """
     pieces = configuration.pieces
     nearest = next(iter(pieces))
     for attempt in attempts:

@@ -18,7 +18,7 @@ from ocp_integrations.cost.tokens import UNMETERED, Reply
 from ocp_integrations.mapping import same_request as same
 from ocp_integrations.mapping.facts import RequestEnded, RequestSent
 
-_MOST_SUMMED = 10_000  # requests that one report by hand can add up
+_MOST_SUMMED = 10_000  # the most requests that one `usage()` call can be matched to as their sum
 _NO_REPLY = Reply(partial=True)
 
 
@@ -28,9 +28,9 @@ class Request(Struct, eq=False, gc=False):
     sent: RequestSent
     reply: Reply = UNMETERED
     ended: int | None = None
-    duplicate: bool = False  # it is not counted
+    duplicate: bool = False  # another report counts in its place
     repeats: "tuple[Request, ...]" = ()
-    own_sent: RequestSent | None = None  # once it has had repeats
+    own_sent: RequestSent | None = None  # `sent` as it was before any repeat was merged in
     own_reply: Reply = _NO_REPLY
     # Sequence numbers of its start and its end among all reports. Unlike times, they never tie.
     first: int = 0
@@ -80,13 +80,16 @@ class Request(Struct, eq=False, gc=False):
         self.reply, self.sent = reply, replace(sent, model=model, provider=provider, effort=effort)
 
     def without_counts(self) -> "Request":
-        """What this report says of each request but the last, when it is about several."""
+        """A copy with no usage.
+
+        A report that covers several requests is merged into all but the last like this.
+        """
         usd = 0.0 if self.sent.by_hand and self.reply.usd is not None else None
         return Request(self.sent, Reply(usd=usd, partial=True), self.ended, first=self.first)
 
 
 class Requests:
-    """Takes a run's request facts in order.
+    """Reads a run's request facts in order, and matches the reports that describe the same request.
 
     Attributes:
         by_key: Every report.
@@ -97,19 +100,20 @@ class Requests:
         self.by_key: dict[int, Request] = {}
         self.changed: list[Request] = []
         self._clock = 0
-        self._only_hooks = True  # which never repeat each other
-        self._wires: list[Request] = []  # as they started
+        self._only_hooks = True  # hooks never repeat each other, so nothing needs matching while this holds
+        self._wires: list[Request] = []  # the meter's reports, in order of their start
         self._batches: list[Request] = []  # that were submitted
         self._wire_models: set[str | None] = set()
-        # Reports that count by themselves so far, as they ended.
+        # The reports that repeat no other so far, in order of their end.
         self._hooks: dict[Request, None] = {}
         self._spans: dict[Request, None] = {}
         self._by_hand: dict[Request, None] = {}
         self._inside: dict[int, list[Request]] = {}  # HTTP requests, by the report that they were sent in
         self._counted_as: dict[Request, list[Request]] = {}
-        self._hook_around: dict[int, Request] = {}  # open spans whose inner span a hook has taken, by key
+        # by an open span's key: the hook that a span inside it was matched to
+        self._hook_around: dict[int, Request] = {}
         self._by_id: dict[str, Request] = {}
-        self._seen = same.ByCounts()  # on the wire or in spans
+        self._seen = same.ByCounts()  # the reports from the meter and from spans
         self._given = same.ByCounts()
 
     def send(self, fact: RequestSent) -> Request:
@@ -127,7 +131,7 @@ class Requests:
         return request
 
     def end(self, fact: RequestEnded) -> None:
-        """A later end corrects an earlier one."""
+        """Record a request's end, and match it to other reports. A later end corrects an earlier one."""
         self._clock += 1
         request = self.by_key[fact.request]
         was_merged = request.ended is not None and request in self._counted_as
@@ -196,7 +200,7 @@ class Requests:
 
     def _match(self, report: Request) -> None:
         sent = report.sent
-        if report.reply.kind == "replayed":  # by a cache, or it never left the process
+        if report.reply.kind == "replayed":  # a cache answered, or the request never left the process
             self._merge(report, into=[])
             report.duplicate = sent.on_wire
         elif sent.on_wire and not sent.secondhand:
@@ -246,9 +250,9 @@ class Requests:
         return [] if answered_otherwise else wires
 
     def _wires_during(self, report: Request) -> list[Request]:
-        """Candidates among the HTTP requests sent since `report` began.
+        """The HTTP requests, sent since `report` began, that it may stand for.
 
-        These are the first few, and the first few that no hook has claimed.
+        To bound the work, these are only the first few, and the first few that no hook has claimed.
         """
         start = bisect(self._wires, report.first, key=lambda wire: wire.first)
         during = [wire for wire in self._wires[start:] if same.near(wire, report)]
@@ -267,9 +271,9 @@ class Requests:
         inners = [inner for outer, inner in pairs if outer is report and inner.sent.step == outer.sent.step]
         parts = [inner for inner in inners if inner.reply.tokens]
         if len(parts) > 1 and repeats.adds_up(report.reply, [each.reply for each in parts]):
-            self._merge(report, into=parts)  # each is priced on its own
+            self._merge(report, into=parts)  # the inner spans count, so that each is priced on its own
             return True
-        # Of several tries, a span describes the last. Hooks that ran side by side take spans in order.
+        # A span around several tries describes the last. Concurrent hooks are paired with spans in order.
         best = same.best_pair(pairs if report.sent.secondhand else pairs[::-1])
         if best is None and report.sent.secondhand:
             spans = (peer for peer in peers if peer.sent.secondhand)
@@ -362,5 +366,5 @@ class Requests:
 
 
 def unsent(fact: RequestEnded) -> RequestSent:
-    """Stands in for a start that lies in another document."""
+    """A stand-in `RequestSent` for a request whose start is in another document."""
     return RequestSent(fact.at, fact.request, None, None, None, None, False)

@@ -1,4 +1,4 @@
-"""Requests summed into an attempt's `model` and `cost`."""
+"""Sums an attempt's requests into its `model` and `cost` fields."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -24,7 +24,7 @@ _MISSING_USAGE_WARNING = (
 
 
 class CostSum(Struct, gc=False):
-    """A running sum. A breakdown or a price that one request lacks is unknown for the sum."""
+    """A running sum of tokens and dollars. If one request lacks a breakdown or a price, so does the sum."""
 
     input: int = 0
     output: int = 0
@@ -36,11 +36,11 @@ class CostSum(Struct, gc=False):
     reasoning: int | None = 0
     write_5m: int = 0
     write_1h: int = 0
-    usd: float = 0.0  # of all that has a price
+    usd: float = 0.0  # the sum of the prices that are known
     unpriced: int = 0
     tariff: Json | None = None
     other: dict[str, int] | None = None
-    service_tiers: frozenset[str] = frozenset()  # but the standard one
+    service_tiers: frozenset[str] = frozenset()  # without the standard tier
 
     def add(self, request: Request, quote: Quote) -> None:
         reply = request.reply
@@ -168,7 +168,10 @@ def _by_model(requests: list[Quoted]) -> dict[str, CostSum]:
 
 
 def warn_of_missing_usage(requests: list[Quoted]) -> None:
-    """Only here is it known that neither a hook nor the HTTP reply had a request's counts."""
+    """Warn once of a billed reply with no token counts.
+
+    This cannot be done earlier, since either a hook or the HTTP reply may bring the counts.
+    """
     for request, _ in requests:
         reply = request.reply
         if reply.gap:
@@ -195,7 +198,10 @@ def shows_model(request: Request) -> bool:
 
 
 def main_request(requests: list[Quoted]) -> Quoted:
-    """The last request of the model that used most tokens, of those that wrote output if any did."""
+    """The request that names the attempt's model: the last one to the model that used most tokens.
+
+    Models that wrote output come before those that did not, such as an embedding model.
+    """
     if len(requests) == 1:
         return requests[0]
     weights: dict[str | None, tuple[bool, int]] = {}
@@ -212,7 +218,7 @@ def main_request(requests: list[Quoted]) -> Quoted:
 
 @lru_cache(maxsize=1024)
 def model_ref(served: str | None, requested: str | None, model_id: str | None, provider: str | None) -> Json:
-    """Empty when no model was named. The result is shared: do not change it."""
+    """An attempt's `model` field, or `{}` when no model was named. The result is cached: do not change it."""
     raw = served or requested
     if not raw:
         return {}

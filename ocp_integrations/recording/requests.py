@@ -50,8 +50,8 @@ class Request:
         self.run, self.step_key, self.is_open = run, step_key, True
         self.started_us, self.key = at, key = run.now(), run.new_key()
         self._on_wire, self._is_poll = on_wire, secondhand
-        self.seen_on_wire = False  # the meter saw a request leave inside this report
-        self.wire_reply = UNMETERED  # the last that the meter read inside this report
+        self.seen_on_wire = False  # whether the meter saw an HTTP request leave while this report was open
+        self.wire_reply = UNMETERED  # the last reply that the meter read while this report was open
         self._limits = block_limits_here(run) if block_limits.get() else ()
         if not (on_wire or by_hand):
             announced_request.set(ref(self))
