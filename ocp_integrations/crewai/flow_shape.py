@@ -17,6 +17,7 @@ _UNKNOWN_ROUTE: Route = ("other", None)
 class FlowShape(NamedTuple):
     workflow: Workflow
     routers: dict[str, Decider]
+    judges: dict[str, Decider]  # for a router that counts no tries, the method before it, which may
     routes: dict[str, tuple[Route, ...]]  # by label
     asks_person: frozenset[str]
 
@@ -25,7 +26,7 @@ class FlowShape(NamedTuple):
         if code := self.routers.get(step.name):
             label = label_of(result) or (str(result) if type(result) in (bool, int) else None)
             routes = self.routes.get(label or "", (_UNKNOWN_ROUTE,))
-            step.routed(None, *routes, seen=Seen(flow.state, code))
+            step.routed(None, *routes, seen=Seen(flow.state, code, self.judges.get(step.name), flow.state))
 
 
 # A definition can refer to its flow's class, so it is held weakly too.
@@ -48,6 +49,12 @@ def _shape(definition: FlowDefinition, owner: type) -> FlowShape:
             listeners.setdefault(trigger, []).append(name)
     labels = _labels(methods, [trigger for trigger in listeners if trigger not in methods])
     code = {name: Decider(item(owner, name), is_router=True, owner=owner) for name in labels}
+    judges = {
+        name: Decider(item(owner, before), is_router=False, owner=owner)
+        for before in methods
+        for name in listeners.get(before, ())
+        if name in code and not code[name].counter
+    }
     asks_person = frozenset(name for name, method in methods.items() if method.human_feedback)
     routes: dict[str, tuple[Route, ...]] = {
         label: ((safe, None),) for each in code.values() for label, safe in each.safe_labels.items()
@@ -70,7 +77,7 @@ def _shape(definition: FlowDefinition, owner: type) -> FlowShape:
         edges=tuple((name, later) for name in methods for later in listeners.get(name, ()) if later != name),
         entries=tuple(name for name, method in methods.items() if method.start is True),
     )
-    return FlowShape(workflow, code, routes, asks_person)
+    return FlowShape(workflow, code, judges, routes, asks_person)
 
 
 def _labels(methods: dict[str, FlowMethodDefinition], heard: list[str]) -> dict[str, list[str]]:

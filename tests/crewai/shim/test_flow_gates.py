@@ -47,6 +47,28 @@ def test_a_score_tells_a_pass_from_running_out_of_tries(runs):
     assert len(set(map(configuration_id, runs.all()))) == 1
 
 
+@pytest.mark.parametrize(("failures", "last"), [(1, "accept"), (9, "reject")])
+def test_a_method_that_clears_its_error_to_give_up(runs, failures, last):
+    class Checked(Flow):
+        @start("retry")
+        def write(self):
+            self.state["tries"] = self.state.get("tries", 0) + 1
+
+        @listen(write)
+        def check(self):
+            self.state["error"] = MARKER if next(fails) else None
+            if self.state["tries"] >= 3:
+                self.state["error"] = None
+
+        @router(check)
+        def choose(self):
+            return "retry" if self.state["error"] else "done"
+
+    fails = iter([True] * failures + [False])
+    Checked().kickoff()
+    assert values(runs.one()) == ["reject", last]
+
+
 @pytest.mark.parametrize(("last", "expected"), [(True, ["reject", "accept"]), (False, ["reject"])])
 def test_a_flag_in_a_plain_state_among_several_routers(runs, last, expected):
     flags = iter([False, last])
