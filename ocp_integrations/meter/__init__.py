@@ -13,7 +13,7 @@ from ocp_integrations.meter import (
     urllib3_clients,
 )
 from ocp_integrations.meter.greenlets import SpawnHook
-from ocp_integrations.meter.patching import Patch
+from ocp_integrations.meter.patching import Hook, Patch
 from ocp_integrations.meter.processes import ProcessHook
 
 __all__ = ["attach", "client_modules", "detach"]
@@ -45,7 +45,7 @@ _CLIENTS = (
     Patch("websockets.sync.client", "ClientConnection", "recv", realtime.receive),
     Patch("websockets.sync.client", "ClientConnection", "send", realtime.send),
 )
-_PATCHES: tuple[Patch | SpawnHook | ProcessHook, ...] = (
+_PATCHES: tuple[Patch | Hook, ...] = (
     *_CLIENTS,
     Patch("threading", "Thread", "start", threads.start, threads.needs_no_run),
     Patch(

@@ -15,6 +15,24 @@ _DEEPEST_CHAIN = 100
 _OWN_FUNCTION = "_ocp_wrapper"
 
 
+class Hook:
+    """Goes on and off like a `Patch`, for a library's own hook that cannot be unregistered."""
+
+    is_on = _is_registered = False
+
+    def apply(self) -> None:
+        self.is_on = True
+        if not self._is_registered:
+            self._is_registered = True
+            self.register()
+
+    def remove(self) -> None:
+        self.is_on = False
+
+    def register(self) -> None:
+        raise NotImplementedError
+
+
 class Patch:
     """A wrapper for `module.owner.method`, put on when that module is imported. It imports nothing.
 

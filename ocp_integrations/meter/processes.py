@@ -1,11 +1,11 @@
 """Has the children of `os.fork` and `multiprocessing` tell of their model requests, with nothing wrapped."""
 
 import os
-from functools import cache
 from typing import Any
 
 from wrapt import register_post_import_hook
 
+from ocp_integrations.meter.patching import Hook
 from ocp_integrations.shim import children, guarded, watches_clients, whereabouts
 
 # A child may run under another interpreter, where this library is not installed. It must start all the same.
@@ -19,21 +19,21 @@ except Exception:
 """
 
 
-class ProcessHook:
-    """Goes on and off like a `Patch`, and imports nothing."""
+class ProcessHook(Hook):
+    def register(self) -> None:
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(
+                before=self.before_child, after_in_child=lambda: children.start_as_child(children.files)
+            )
+        register_post_import_hook(self._add_to_config, "multiprocessing.process")
 
-    _is_on = False
-
-    def apply(self) -> None:
-        self._is_on = True
-        _register(self)
-
-    def remove(self) -> None:
-        self._is_on = False
+    @guarded
+    def _add_to_config(self, module: Any) -> None:
+        module.current_process()._config["ocp_integrations"] = self  # which each new `Process` copies
 
     @guarded
     def before_child(self) -> None:
-        run = whereabouts()[0] if self._is_on else None
+        run = whereabouts()[0] if self.is_on else None
         if run is not None and watches_clients(run):
             children.watch()
 
@@ -41,17 +41,3 @@ class ProcessHook:
         """`multiprocessing` pickles this in the thread that spawns a process, and unpickles it in that."""
         self.before_child()
         return (exec, (_IN_SPAWNED_CHILD, {"files": children.files})) if children.files else (type(None), ())
-
-
-@cache
-def _register(hook: ProcessHook) -> None:
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(
-            before=hook.before_child, after_in_child=lambda: children.start_as_child(children.files)
-        )
-
-    @guarded
-    def add_to_config(module: Any) -> None:
-        module.current_process()._config["ocp_integrations"] = hook  # which each new `Process` copies
-
-    register_post_import_hook(add_to_config, "multiprocessing.process")
