@@ -4,6 +4,7 @@ from functools import partial
 from itertools import count, cycle
 
 from crewai import LLM, Agent, Crew, Process, Task
+from crewai.events.listeners.tracing.utils import set_tui_mode
 from crewai.events.types.llm_events import LLMCallType
 from crewai.flow import Flow, listen, or_, router, start
 from crewai.llms.base_llm import BaseLLM, llm_call_context
@@ -90,6 +91,7 @@ def streamed(rig):
 
 
 def review_flow(rig):
+    set_tui_mode(True)  # or CrewAI prints a panel for each method
     crew = crew_of(1)
 
     class Review(Flow):
