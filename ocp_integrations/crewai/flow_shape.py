@@ -17,12 +17,13 @@ _UNKNOWN_ROUTE: Route = ("other", None)
 class FlowShape(NamedTuple):
     workflow: Workflow
     routers: dict[str, Decider]
-    judges: dict[str, Decider]  # for a router that counts no tries, the method before it, which may
+    # for a router that counts no tries: the method before it, which may count them
+    judges: dict[str, Decider]
     routes: dict[str, tuple[Route, ...]]  # by label
     asks_person: frozenset[str]
 
     def report_route(self, step: Step, flow: Any, result: object) -> None:
-        """Tell where a method that has returned `result` sent the work, if it is a router."""
+        """If the step's method is a router, report where its `result` sent the work."""
         if code := self.routers.get(step.name):
             label = label_of(result) or (str(result) if type(result) in (bool, int) else None)
             routes = self.routes.get(label or "", (_UNKNOWN_ROUTE,))
@@ -66,7 +67,7 @@ def _shape(definition: FlowDefinition, owner: type) -> FlowShape:
         declared = tuple(route for label in labels[name] for route in routes[label])
         returned = (route for label in code[name].labels for route in routes.get(label, (_UNKNOWN_ROUTE,)))
         likely = dict.fromkeys(route for route in returned if route not in declared)
-        # What a method returns to a person is the work, and not a label.
+        # A method that asks a person returns the work to be judged, so its results are not labels.
         if name in asks_person:
             return Router(None, declared, asks_person=True)
         return Router(None, declared, code[name].clues, tuple(likely), code[name].asks_person)

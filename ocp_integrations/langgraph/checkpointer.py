@@ -124,13 +124,13 @@ class OCPCheckpointer(BaseCheckpointSaver[Any]):
         return self if clone.saver is self.saver else clone
 
     def __bool__(self) -> bool:
-        # This test is all that LangGraph asks of us before it rejects a call with no `thread_id`.
+        # This truth test is LangGraph's only call to us before it rejects a call with no `thread_id`.
         if (asking := sys._getframe(1)).f_code.co_name == "_defaults":
             graph_starts.record_if_rejected(self.ocp_recorder, asking)
         return True
 
     def __getattr__(self, name: str) -> Any:
-        if name == "saver" or name.startswith("__"):  # a copy has no saver yet
+        if name == "saver" or name.startswith("__"):  # a copy that is being made has no saver yet
             raise AttributeError(name)
         return getattr(self.saver, name)
 
@@ -197,7 +197,7 @@ class _Joining:
 
 
 class _MemorySaver(InMemorySaver):
-    """Can be pickled, which the lambda and the serializer of LangGraph's own prevent."""
+    """An `InMemorySaver` that can be pickled. LangGraph's own cannot, for its lambda and its serializer."""
 
     def __init__(self) -> None:
         super().__init__()

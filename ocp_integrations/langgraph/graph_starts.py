@@ -1,4 +1,4 @@
-"""Joins a graph's call as it starts: which options apply, and which run it goes on with."""
+"""Starts recording a graph's call: works out which options apply, and which run it continues."""
 
 from functools import partial
 from types import FrameType
@@ -59,7 +59,7 @@ def from_callback(run_id: UUID, outer: Scope | None, frame: FrameType) -> None:
     start = Start(frame)
     saver, config, handlers = start.saver, start.config, start.callbacks.handlers
     if len(handlers) > 1 and (is_aliased(run_id, handlers) or deferring.is_deferred(run_id, handlers)):
-        return  # another handler has told of it
+        return  # another handler has reported it
     recorders = [recorder for each in (saver, *handlers) if (recorder := getattr(each, "ocp_recorder", None))]
     if outer is None:
         recorder = recorders[0] if recorders else fallback_recorder()
@@ -83,7 +83,10 @@ def from_callback(run_id: UUID, outer: Scope | None, frame: FrameType) -> None:
 
 
 def from_first_node(key: int, outer: Scope, graph: Any, metadata: Json) -> GraphCall:
-    """A run that we took for a plain chain has started a node. `graph` is the one that the user named."""
+    """Start a graph's call late, when a run that we took for a plain chain starts a node.
+
+    `graph` is the handler's `graph=` option.
+    """
     if graph is None or not is_top_level(outer):
         warn_once(
             "graph not found",
@@ -106,7 +109,7 @@ def start_graph(
     config: Any,
     origin: Origin,
 ) -> None:
-    """`config` is the one that the graph's checkpoints are saved under."""
+    """Start recording a graph's call. `config` is the one that its checkpoints are saved under."""
     thread_id = config["configurable"].get("thread_id")
     graph = GraphCall(
         key, run_id, outer, recorders, shape_of(start.graph), start.invocation, thread_id, origin
@@ -159,7 +162,7 @@ async def afind_origin(saver: Any, config: Any, saved: Any) -> Origin:
 
 
 def _alias(run_id: UUID, callbacks: BaseCallbackManager) -> UUID:
-    """Put stand-ins in the place of our handlers, for this call."""
+    """Swap our handlers for `Aliased` ones in this call, and return the id that they use."""
     alias = uuid4()
     stand_ins = {
         id(each): Aliased(each.ocp_recorder, run_id, alias)

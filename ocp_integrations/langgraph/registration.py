@@ -55,10 +55,11 @@ def detach() -> None:
 
 @guarded
 def register() -> None:
-    """What every set-up needs. Cheap to repeat."""
+    """Register the hooks and locators that every set-up needs. It is cheap to repeat."""
     _register_once()
     if hasattr(sys.modules.get("langgraph.pregel"), "Pregel"):
-        import_module("ocp_integrations.langgraph.graph_starts")  # now, and not in the first call of a graph
+        # import now, so that a graph's first call does not wait
+        import_module("ocp_integrations.langgraph.graph_starts")
 
 
 @cache

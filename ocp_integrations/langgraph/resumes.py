@@ -1,4 +1,4 @@
-"""Which run a resume goes on with. Its id travels in the metadata of the checkpoints that it wrote."""
+"""Finds the run that a resume continues. A run's id is stored in the metadata of its checkpoints."""
 
 from collections.abc import Generator
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ class Origin(NamedTuple):
     run_id: str | None = None
     edits: int = 0  # calls of `update_state` since that run's last checkpoint
     replayed_waves: int = 0  # in time travel, how many of the steps ahead had run before
-    checkpoint_id: str | None = None  # that run's last
+    checkpoint_id: str | None = None  # that run's last checkpoint
     is_waiting: bool = False  # whether the thread is paused there
     edit: Edit | None = None  # what those calls changed, unless the resume is time travel
 
@@ -32,7 +32,7 @@ _Search = Generator[tuple[RunnableConfig, int], list[CheckpointTuple], Origin]
 
 
 def stamp(start: Start, config: RunnableConfig, run_id: str) -> None:
-    """Have the call's checkpoints carry `run_id`, and nothing that it streams.
+    """Put `run_id` into the call's checkpoints, and keep it out of what the call streams.
 
     `OCPCheckpointer` adds it by itself. Any other saver copies a config's plain values into the metadata.
     """

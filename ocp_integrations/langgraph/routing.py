@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Choice(NamedTuple):
-    """A conditional edge's answer. It waits for the node's end, where the node's own update shows."""
+    """A conditional edge's answer, kept until the node's end, when the node's own update is known."""
 
     branch: Branch
     routes: tuple[Route, ...]
@@ -30,7 +30,7 @@ def report_routes(
     if step.call is not graph.call or node not in shape.nodes:
         return
     if isinstance(error, ParentCommand) and error.args[0].graph != Command.PARENT:
-        outputs = error.args[0]  # a subgraph's, now addressed to this graph
+        outputs = error.args[0]  # a subgraph's command, now addressed to this graph
     gotos, update = ((), outputs) if type(outputs) is dict else _split(outputs)
 
     def seen(branch: Branch, state: Any = None) -> Seen | None:

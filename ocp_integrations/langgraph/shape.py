@@ -24,8 +24,8 @@ class Branch(NamedTuple):
     """A conditional edge, or with no name the destinations of a node's `Command`."""
 
     name: str | None
-    routes: dict[Hashable, Route]  # by what the router returns; empty with no path map
-    run_name: str | None = None  # what its callbacks call it; None when it makes none
+    routes: dict[Hashable, Route]  # keyed by what the router returns; empty with no path map
+    run_name: str | None = None  # its name in callbacks; None if it makes none
     code: Decider | None = None
     node_code: Decider | None = None
 
@@ -97,7 +97,7 @@ _shapes: WeakKeyDictionary[Any, Shape] = WeakKeyDictionary()
 
 
 def shape_of(graph: Any, around: tuple[Any, ...] = ()) -> Shape:
-    """`around` holds the graphs being read, since a node may name the graph that it is in."""
+    """A graph's shape, cached. `around` holds the graphs being read, as a node may name its own graph."""
     identity = _identity(graph)
     shape = _shapes.get(identity)
     if shape is None or any(map(Variable.has_changed, shape.variables)):
@@ -115,7 +115,7 @@ def _name_of(graph: Any) -> str:
 
 
 def _identity(graph: Any) -> Any:
-    """An object that each compilation makes anew, and that `with_config` copies share."""
+    """The cache key: an object that each compilation makes anew, and that `with_config` copies share."""
     return next(iter(graph.nodes.values()), graph)
 
 

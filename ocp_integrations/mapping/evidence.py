@@ -12,7 +12,7 @@ from ocp_integrations.mapping.declared import Route, Router
 from ocp_integrations.mapping.facts import Finding, Source
 from ocp_integrations.mapping.words import AGAINST, Sense, counts_tries, sense_of, stance, words_of
 
-REFUSAL = 3  # the weight from which a route back is a refusal
+REFUSAL = 3  # a route back is a refusal from this weight up
 
 Cited = tuple[str, ...]
 # What a name in a router's code stands for: `is_valid`, `score`, `error`, `retry_count`, `pending_tasks`.
@@ -31,7 +31,7 @@ class WayBack(NamedTuple):
     label: str
     target: str
     before: str | None  # the piece before `piece` in the loop, if there is only one
-    is_earlier: bool  # the target has always run before `piece` does
+    is_earlier: bool  # whether every path to `piece` passes the target first
     ways_on: tuple[Route, ...]
     findings: tuple[Finding, ...]  # what the state said when this run took it
 
@@ -39,16 +39,16 @@ class WayBack(NamedTuple):
 class Weight(NamedTuple):
     total: int
     cited: Cited  # the evidence for a refusal
-    is_other: bool  # the evidence says that this is another kind of loop, and does not merely fall short
+    is_other: bool  # whether the evidence points to another kind of loop, rather than just being too weak
 
 
 class WayOn(NamedTuple):
     """A route that lets the work go on."""
 
     label: str
-    stance: bool | None  # whether its label speaks for the work
-    is_plain: bool  # it leaves the loop, and no other route's label claims the passes
-    is_exclusive: bool  # running out of tries has a route of its own
+    stance: bool | None  # True if its label praises the work, False if it speaks against it
+    is_plain: bool  # whether it leaves the loop, with no route labelled as the pass
+    is_exclusive: bool  # whether only a pass can take it, since running out of tries has its own route
 
 
 def weigh(way: WayBack) -> Weight:
@@ -109,12 +109,15 @@ def clue_in(name: str) -> Clue | None:
 
 
 def judges(name: str | None) -> bool:
-    """`review` does. `write_tests` makes work, and `should_review` only asks where to go."""
+    """Whether a name stands for judging: `review` does, but `write_tests` and `should_review` do not."""
     return bool(sense_of(name) & Sense.JUDGE) and words_of(name)[0] not in ("generate", "should", "write")
 
 
 def makes_work(target: str, judge: str) -> bool:
-    """`write` does, and so does `plan` before `plan_review`. A new question or query is other work."""
+    """Whether `target` is named for making the work that `judge` looks at.
+
+    `write` is, and so is `plan` before `plan_review`. A node that makes a new question or query is not.
+    """
     own, judging = set(words_of(target)), set(words_of(judge))
     asks = own & _QUESTIONS and not judging & (_QUESTIONS | {"sql"})
     return set() < own < judging or (bool(sense_of(target) & (Sense.MAKER | Sense.AGENT)) and not asks)
@@ -135,8 +138,10 @@ def bears_on_refusal(finding: Finding) -> bool:
 
 def _judge_of(way: WayBack) -> str | None:
     if judges(way.piece):
-        return way.piece if way.target != way.piece else None  # repeating itself sends no work back
-    router = None if sense_of(way.router.name) & Sense.PERSON else way.router.name  # may approve an action
+        # a judge that only repeats itself sends no work back
+        return way.piece if way.target != way.piece else None
+    # a router named for a person may approve an action, not judge work
+    router = None if sense_of(way.router.name) & Sense.PERSON else way.router.name
     return next(filter(judges, (router, way.before)), None)
 
 
@@ -244,7 +249,10 @@ def gave_up(way: WayOn, findings: Sequence[Finding]) -> bool:
 
 
 def _judges_verdict(findings: Sequence[Finding], refusal: Sequence[Finding]) -> Finding | None:
-    """A flag that stood at `pass` while the work was refused is about something else."""
+    """The most telling verdict among the findings, and a failing one before a passing one.
+
+    A flag that already passed at the last refusal is about something else, so it is skipped.
+    """
     for source in _VERDICTS:
         found = [each for each in findings if each.source == source and not (each.passed and each in refusal)]
         if found:

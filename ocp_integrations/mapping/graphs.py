@@ -1,4 +1,4 @@
-"""The little graph theory that the mapping needs."""
+"""Reachability and cycle removal for directed graphs."""
 
 from collections.abc import Collection, Iterable, Iterator
 
@@ -26,7 +26,7 @@ def reachable(successors: Successors, starts: Iterable[str], avoiding: Collectio
 
 
 def without_cycles(edges: list[Edge], roots: Iterable[str]) -> list[Edge]:
-    """`edges` but for those that lead back, as a depth-first walk from each root in turn meets them."""
+    """`edges` without the back edges that a depth-first search from each root in turn finds."""
     successors = successors_of(edges)
     on_path: dict[str, bool] = {}
     ways_back: set[Edge] = set()

@@ -165,7 +165,7 @@ class Requests:
                 self._keep(request)
 
     def _enclose(self, report: Request, wire: Request) -> None:
-        """Count an open report as the HTTP request that is sent inside it, until its end says more."""
+        """Treat an open report as a repeat of the HTTP request inside it, until its own end says more."""
         if report in self._counted_as:  # this is another try
             self._merge(report, into=[wire])
         else:
@@ -173,7 +173,7 @@ class Requests:
             self.changed.append(report)
 
     def _only_confirms(self, report: Request, end: RequestEnded) -> bool:
-        """Whether a report ends with the very reply of the one HTTP request inside it, as most hooks' do."""
+        """Whether a report ends with the same reply as its only HTTP request, as most hooks' do."""
         inside = self._inside.get(end.request)
         if inside is None or len(inside) > 1 or end.requested is not None or end.reply.tokens is None:
             return False

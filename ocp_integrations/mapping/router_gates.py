@@ -25,7 +25,7 @@ class RouterGate:
     declared: DeclaredGate | None
     refusals: dict[Route, Cited]
     bodies: dict[str, set[str]]  # for each piece that work goes back to, the pieces that then run again
-    once: set[str]  # those of them that cannot run twice without a decision in between
+    once: set[str]  # those pieces that cannot run twice without a decision in between
     detours: set[Route] = field(default_factory=set)  # routes that decide nothing
     ways_on: dict[Route, WayOn] = field(default_factory=dict)
 
@@ -67,7 +67,7 @@ def entries_of(workflow: Workflow) -> tuple[str, ...]:
 def find_router_gates(
     workflow: Workflow, gates: Gates | None, observed: Observed
 ) -> tuple[list[RouterGate], set[Edge]]:
-    """The declared gates, or else the inferred ones and the ways back that nothing decides."""
+    """The gates, and the routes back that may or may not be repair. Declared gates switch inference off."""
     shape = _Shape(workflow)
     if gates is not None:
         declared = dict(gates)
@@ -112,7 +112,7 @@ class _Shape:
         refusals: dict[Route, Cited] = {}
         undecided = []
         for label, target in backs:
-            # Where a route is named for refused work, the others serve something else.
+            # If one route back is named for redoing work, the others are taken to serve something else.
             may_refuse = not named or (label == target and evidence.makes_work(target, piece))
             if not (evidence.says_redo(label, target) or may_refuse) or _calls_tools((label, target)):
                 continue
@@ -185,7 +185,7 @@ class _Shape:
         return gate
 
     def ways_back(self, piece: str, routes: tuple[Route, ...]) -> list[tuple[str, str]]:
-        """The routes that repeat work, provided that another goes on.
+        """The routes that repeat work, provided that another route goes on.
 
         In nested loops every route returns in the end. The way back is then the one that returns past the
         fewest other decisions.
@@ -281,7 +281,10 @@ def _stance(route: Route) -> bool | None:
 
 
 def _may_be_next_stage(route: Route) -> bool:
-    """A node such as `polish` may follow a pass or make up for a failure. Only the judge's flag can tell."""
+    """Whether a route such as `polish` could either follow a pass or make up for a failure.
+
+    Only the judge's flag can tell which.
+    """
     label, target = route
     against = Sense.BAD | Sense.FAULT | Sense.LIMIT | Sense.QUIT
     return label == target and bool(sense_of(label) & Sense.REDO) and not sense_of(label) & against

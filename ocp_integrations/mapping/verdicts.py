@@ -89,7 +89,7 @@ class Verdicts(Struct):
             return declared
         if refused:
             verdict = evidence.refusal(refused[0], gate.refusals[refused[0]], findings)
-            if verdict[0] is None:  # the flags pass work that went back
+            if verdict[0] is None:  # the work went back, although the flags say that it passed
                 self.undecided_exits[judge.node] = None
             return verdict
         ways = [gate.ways_on[route] for route in fact.routes if route in gate.ways_on]
@@ -105,7 +105,8 @@ class Verdicts(Struct):
 
     def _take_work(self, call: Call, gate: RouterGate, repairs: list[str]) -> list[Attempt]:
         """The attempts that a decision is about. A refusal spares those that it does not send back."""
-        # Work that was done again with no decision in sight met a cached judge, or a person's edit.
+        # Leave out work that was redone with no decision recorded, as after a cached judge or a person's
+        # edit.
         awaiting = [
             each
             for each in call.awaiting.pop(gate, ())
@@ -132,7 +133,7 @@ class Verdicts(Struct):
 
 
 def _since_last_verdict(call: Call, gate: RouterGate) -> list[Attempt]:
-    """What came before it was judged then. Copies of the judge in one fan-out see the same work."""
+    """The call's attempts since this gate's last verdict. Copies of the judge in one fan-out get the same."""
     judge = call.latest.get(gate.piece)
 
     def is_later(attempt: Attempt) -> bool:
@@ -148,7 +149,7 @@ def _same_turn(attempt: Attempt, latest: Attempt) -> bool:
 
 
 def _verdict(gate: Attempt, value: str, tier: Tier) -> Json:
-    # The prefix keeps a guess about a node called `tests` from passing for the run's acceptance.
+    # The prefix keeps an inferred verdict at a node called `tests` from counting as the run's acceptance.
     inferred = gate.gate is not None and gate.gate.declared is None
     return {
         "id": fit(f"{gate.id}:verdict"),

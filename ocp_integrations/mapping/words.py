@@ -85,12 +85,12 @@ def words_of(name: str | None) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def sense_of(name: str | None) -> Sense:
-    """For names from code only: the cache must not hold users' text."""
+    """`sense_of_text`, cached. Use it only for names from code: the cache must not hold users' text."""
     return sense_of_text(name)
 
 
 def sense_of_text(text: str | None) -> Sense:
-    """Negation counts: `not useful` is `BAD`, and `no_errors` is `GOOD`."""
+    """The senses of a text's words. Negation counts: `not useful` is `BAD`, and `no_errors` is `GOOD`."""
     words = words_of(text)
     sense, negated = Sense.NONE, False
     for word in words:
@@ -100,14 +100,15 @@ def sense_of_text(text: str | None) -> Sense:
         elif negated and own & (Sense.GOOD | AGAINST):
             own, negated = Sense.BAD if own & Sense.GOOD else Sense.GOOD, False
         sense |= own
-    if not _NEEDS.isdisjoint(words):  # `needs_approval` asks for a verdict, and is none
+    if not _NEEDS.isdisjoint(words):  # `needs_approval` asks for a verdict, and is not one
         sense &= ~(Sense.GOOD | Sense.JUDGE | Sense.NOTE)
     if is_exit_code(words):
         return Sense.FAULT
     if sense & Sense.FAULT and words[-1] == "free":
         return Sense.GOOD
     if sense & Sense.GOOD and len(words) > 1:
-        if words[0] == "correct" or words[-2:] in (["self", "correct"], ["auto", "correct"]):  # the verb
+        # "correct" is a verb here
+        if words[0] == "correct" or words[-2:] in (["self", "correct"], ["auto", "correct"]):
             return sense & ~Sense.GOOD | Sense.REDO
         if _sense_of_word(words[-1]) & Sense.GOOD and _NEGATIONS.isdisjoint(words):
             return sense & ~(Sense.FAULT | Sense.REDO | Sense.FIX)  # as in `errors_resolved`
@@ -115,7 +116,10 @@ def sense_of_text(text: str | None) -> Sense:
 
 
 def _sense_of_word(word: str) -> Sense:
-    """`unsafe` is the opposite of `safe`. `reviewer`, `reviews` and `validation` do what their verbs do."""
+    """One word's sense.
+
+    `unsafe` is the opposite of `safe`; `reviewer` and `validation` follow their verbs.
+    """
     if word in _SENSE_OF:
         return _SENSE_OF[word]
     if (form := _OPPOSITE.fullmatch(word)) and _SENSE_OF.get(form[1]) is Sense.GOOD:
@@ -130,7 +134,7 @@ def is_exit_code(words: list[str]) -> bool:
 
 
 def known_words(text: str) -> str:
-    """A text without its other words, which makes it safe to store: `end with errors` gives `errors`."""
+    """Only the known words of a text, which are safe to store: `end with errors` gives `errors`."""
     return " ".join(word for word in words_of(text) if word in _NEGATIONS or _sense_of_word(word))
 
 
@@ -142,14 +146,14 @@ def stance(sense: Sense) -> bool | None:
 
 
 def stance_of_text(text: str) -> bool | None:
-    """Only a word or two is a verdict: `good, but shorter` is none."""
+    """The `stance` of a text of one or two words. A longer one, such as `good, but shorter`, has none."""
     is_short = len(text) <= LONGEST_VERDICT and len(text.split()) <= 2
     return stance(sense_of_text(text)) if is_short else None
 
 
 @lru_cache(maxsize=4096)
 def counts_tries(name: str) -> bool:
-    """`retry_count` and `MAX_ROUNDS` do, and `word_count` and `max_tokens` do not."""
+    """Whether a name counts tries: `retry_count` and `MAX_ROUNDS` do, and `max_tokens` does not."""
     words = set(words_of(name))
     if not sense_of(name) & (Sense.COUNT | Sense.LIMIT):
         return False

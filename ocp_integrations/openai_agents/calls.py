@@ -98,7 +98,7 @@ class CallScope(Scope):
         self.close(outcome)
 
     def _unreported_requests(self, span: Span[Any]) -> int:
-        """How many requests are in the task's count and in no span.
+        """How many requests the task span counts that no model span has reported.
 
         Those are session compaction and nested calls with tracing off.
         """
@@ -146,7 +146,8 @@ class CallScope(Scope):
         workflow = self._team.workflow(name) if self._team else workflow_of(name or "agents")
         if isinstance(place := parent.place_for_work(), Step) and not parent.has_foreign_step_inside():
             return recorder.start_call(workflow, parent=place)
-        # A stream runs once it is drained, which can be after its trace ended. Other late work is a new run.
+        # A stream runs only when it is read, which can be after its trace has ended. Other late work is a new
+        # run.
         late_stream = not trace.held and start is not None and start.streamed
         run = trace.run if late_stream and whereabouts()[0] is None else None
         resumes = start.resumes if start else None

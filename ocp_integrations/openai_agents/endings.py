@@ -12,7 +12,8 @@ CANCELED = Outcome("canceled")
 REFUSED = Outcome("refused")
 PAUSED = Outcome("paused")
 OUT_OF_TURNS = Outcome("failed", MaxTurnsExceeded.__name__)
-# Span errors that stay when an error handler supplies the answer. Other messages can hold text.
+# The span errors that remain when an error handler supplies the answer. No other message is read, since it
+# can hold users' text.
 FAILURES = {
     "Max turns exceeded": OUT_OF_TURNS,
     "Invalid JSON provided": Outcome("failed", ModelBehaviorError.__name__),

@@ -22,8 +22,8 @@ from ocp_integrations.openai_agents import internals, limits, spans
 
 
 class _Provider(ObjectProxy):  # type: ignore[type-arg]
-    # Stays registered whatever the host sets. It comes last, so that the host's own `OCPProcessor` is
-    # asked first. The prefix keeps an attribute on the proxy.
+    # Our processor, which stays registered whatever the host sets. It comes last, so that the host's own
+    # `OCPProcessor` is asked first. wrapt keeps `_self_` attributes on the proxy.
     _self_kept: TracingProcessor | None = None
 
     def set_processors(self, processors: Iterable[TracingProcessor]) -> None:

@@ -25,7 +25,7 @@ class Test(NamedTuple):
 
     @property
     def may_limit(self) -> bool:
-        """Whether it is, or may be, a limit on tries: `len(history) >= 3` may."""
+        """Whether this is, or may be, a limit on tries, as `len(history) >= 3` may be."""
         is_small = type(self.bound.constant) is int and 1 < self.bound.constant <= _SMALL_LIMIT
         is_named = self.bound.origin == "outer"
         return self.kind in ("limit", "countdown") or (self.kind == "number" and (is_small or is_named))
@@ -53,13 +53,14 @@ def results_of(tests: Iterable[tuple[Test, object, object]], source: Source) -> 
         elif kind in ("limit", "countdown"):
             yield Finding("limit", key, first < second if kind == "limit" else first > second)
         elif type(first) is type(second) is int and 1 < second <= _SMALL_LIMIT and first >= second:
-            yield Finding("limit", key, False)  # an unnamed count may be spent, but never shows tries left
+            # an unnamed count can show that the tries are used up, but never that some are left
+            yield Finding("limit", key, False)
     for key, found in searches.items():
         if (False, True) in found or (True, True) in found:
             yield Finding(source, key, (False, True) not in found)
         elif (True, False) in found:
             yield Finding(source, key, False)
-        else:  # that no blame was found is weaker than praise
+        else:  # the absence of a word such as "REJECT" is weaker than praise
             yield Finding("fault", key, True)
 
 

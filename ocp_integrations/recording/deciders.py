@@ -48,7 +48,10 @@ def item(owner: Any, step: str | int) -> Any:
 
 
 def fields_of(value: Any) -> dict[Any, Any] | None:
-    """Those of a dict, a pydantic model or a dataclass. Read them with `dict`'s own methods."""
+    """The fields of a dict, a pydantic model or a dataclass, else None.
+
+    Read them with `dict`'s own methods, which a subclass cannot override.
+    """
     kind = type(value)
     if issubclass(kind, dict):
         fields: dict[Any, Any] = value
@@ -103,7 +106,7 @@ class Decider:
 
     def __init__(self, function: object, *, is_router: bool, owner: object = None) -> None:
         self._tests: list[tuple[Test, Bound]] = []
-        self.mentions: frozenset[str] = frozenset()  # every name in it
+        self.mentions: frozenset[str] = frozenset()  # every name in its code
         names: set[str] = set()
         labels: dict[str, None] = {}
         compared: list[Any] = []
@@ -130,11 +133,11 @@ class Decider:
 
     @property
     def safe_labels(self) -> dict[str, str]:
-        """What may be stored of each label, where nothing declares it."""
+        """For each label that it returns, the known words in it, which are all that may be stored."""
         return {label: safe for label in self.labels if (safe := known_words(label))}
 
     def findings(self, state: object, written: object, source: Source) -> Iterable[Finding]:
-        """What its comparisons show, made again on the plain numbers and strings of the state."""
+        """Repeat its comparisons on the plain numbers and strings of the state, and give what they show."""
         if not self._tests:
             return ()
         values = (
@@ -146,7 +149,7 @@ class Decider:
 
 @lru_cache(maxsize=1024)
 def _keys_and_clues(names: frozenset[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Of the names in some code: those that may be keys of the state, and those that tell what it decides."""
+    """The names that may be keys of the state, and those that hint at what the code decides on."""
     ordered = sorted(names)
     keys = (name for name in ordered if name.isidentifier() and not name.startswith("__"))
     clues = (name if name.isidentifier() else known_words(name) for name in filter(clue_in, ordered))
@@ -155,7 +158,7 @@ def _keys_and_clues(names: frozenset[str]) -> tuple[tuple[str, ...], tuple[str, 
 
 @lru_cache(maxsize=1024)
 def _counter_in(names: frozenset[str], is_vague: bool) -> str | None:
-    """`is_vague` says that no comparison could be read. Then any count may be one of tries."""
+    """The name that counts tries, if any. With `is_vague`, no comparison was read, so any count may do."""
     for name in sorted(filter(str.isidentifier, names)):
         if counts_tries(name) or (is_vague and sense_of(name) & (Sense.COUNT | Sense.LIMIT)):
             return name
@@ -176,9 +179,10 @@ def _with_helpers(
 
     A router's helpers do, and so does what a node merely wraps. A node's other helpers may hold its limit.
     """
-    queue = [(function, owner, True, True)]  # the third is whether it is given the state first
+    # each with its owner, whether its first argument is the state, and whether it chooses
+    queue = [(function, owner, True, True)]
     seen: set[FunctionType] = set()
-    for candidate, given_owner, takes_state, chooses in queue:  # grows while we go
+    for candidate, given_owner, takes_state, chooses in queue:  # `queue` grows during the loop
         found, its_owner = _unwrapped(candidate, given_owner)
         if found is None or found in seen or len(seen) > _MOST_HELPERS:
             continue
@@ -194,7 +198,7 @@ def _with_helpers(
         read = read_code(code)
         only_wraps = len(read.calls) == 1 and not read.tested
         for call in read.calls if chooses else ():
-            # Of a node, only plain functions and its own methods: `model.invoke` holds no limit.
+            # From a node, follow only plain functions and its own methods: `model.invoke` holds no limit.
             if is_router or only_wraps or call.path[:-1] in ((), ("self",)):
                 helper = bound.value_of(call)
                 if type(helper) in (FunctionType, MethodType, partial, staticmethod):

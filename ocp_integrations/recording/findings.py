@@ -1,4 +1,4 @@
-"""What the state says at the moment of a choice. It is read in passing: only conclusions are kept."""
+"""Reads the state at the moment of a router's choice. Only conclusions are kept, never values."""
 
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
@@ -18,15 +18,15 @@ from ocp_integrations.mapping.words import (
 )
 from ocp_integrations.recording.deciders import MISSING, Decider, fields_of, item, label_of
 
-# What a key's name says of its value: `approved` is good, `needs_revision` bad, `should_retry` retry,
-# `max_reached` spent, `returncode` an exit, `issues` a fault, `feedback` a note, `documents` evidence and
-# `status` a choice.
+# What a key's name says about its value: `approved` is "good", `needs_revision` "bad", `should_retry`
+# "retry", `max_reached` "spent", `returncode` "exit", `issues` "fault", `feedback` "note", `documents`
+# "evidence" and `status` "choice".
 _Role = Literal["good", "bad", "retry", "spent", "error", "exit", "fault", "note", "evidence", "choice"]
 
 # What a router saw at its last choice: a word from its own code, or whether a value was set. Never stored.
 Reading = dict[str, str | bool | None]
 
-_MOST_FIELDS = 32  # of a verdict object
+_MOST_FIELDS = 32  # the most fields that are read from a verdict object
 _YES_OR_NO = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False, "none": False}
 _CHOICES = frozenset("action choice decision next outcome result route status step type".split())
 _ENDINGS = frozenset("complete completed done enable enabled finished skip".split())
@@ -95,7 +95,10 @@ def _is_named(value: object, code: Decider) -> bool:
 
 
 def _turned(named: dict[str, Any], router: Decider, last_reading: Reading) -> list[Finding]:
-    """If a router reads one thing besides its count of tries, that is the verdict, whatever its name."""
+    """A finding if the one value that a router reads, besides its count of tries, has changed.
+
+    That value is then the verdict, whatever its name.
+    """
     keys = [key for key, value in named.items() if not counts_tries(key) and not fields_of(value)]
     previous = last_reading.copy()
     last_reading.clear()
@@ -110,7 +113,7 @@ def _turned(named: dict[str, Any], router: Decider, last_reading: Reading) -> li
 
 @lru_cache(maxsize=1024)
 def _only_stops(key: str, word: str | None) -> bool:
-    """`should_stop` and `"exit"` end a loop for any reason."""
+    """Whether a key or a value, such as `should_stop` or `"exit"`, ends a loop without saying why."""
     return not _STOPPING.isdisjoint((*words_of(key), *words_of(word)))
 
 
@@ -139,7 +142,7 @@ def _judges_counter(seen: Seen) -> str | None:
 
 
 def verdict_of(value: object) -> bool | None:
-    """A value that the user named as the verdict: a word is read, and anything else is true unless empty."""
+    """Read the value that the user named as the verdict. Text goes by its words, all else by its truth."""
     if (text := label_of(value)) is not None:
         said = _yes_or_no(text)
         return stance_of_text(text) if said is None and text else bool(said)
@@ -147,7 +150,7 @@ def verdict_of(value: object) -> bool | None:
 
 
 def is_set(value: Any) -> bool | None:
-    """Truth, for the types whose truth runs none of the host's code."""
+    """A value's truth, without running the host's `__bool__`: any other type than a built-in one is true."""
     if value is MISSING:
         return None
     if (text := label_of(value)) is not None:
@@ -198,7 +201,10 @@ def _named_values(keys: Sequence[str], state: object) -> dict[str, Any]:
 
 
 def _written(seen: Seen, key: str) -> Any:
-    """A node that returns the whole state wrote only the keys that its code names."""
+    """The value that the node wrote under `key`, or `MISSING`.
+
+    A node that returns the whole state is taken to have written only the keys that its code names.
+    """
     written, before = seen.written, seen.before
     value = item(written, key)
     if value is MISSING or (seen.node and key in seen.node.mentions):
@@ -208,7 +214,7 @@ def _written(seen: Seen, key: str) -> Any:
 
 
 def _verdicts_in(key: str, value: object) -> list[Finding]:
-    """Of a value, or of its fields. Those are cited by `key`, since a dict's own keys may be users' text."""
+    """The verdicts in a value or in its fields. All are cited by `key`: a dict's keys may be users' text."""
     values = [(_role_of(key), value)]
     if fields := fields_of(value):
         first = islice(dict.items(fields), _MOST_FIELDS)
@@ -223,7 +229,8 @@ def _read(key: str, role: _Role, value: object, source: Source) -> Finding | Non
     if role == "exit":
         return Finding("fault" if value == 0 else source, key, value == 0) if type(value) is int else None
     if role in ("error", "fault") or (role == "bad" and type(value) in _CONTAINERS):
-        # That there is no error is weaker than a verdict, and so are the issues that a judge may let pass.
+        # The absence of an error is weaker than a verdict. So is a list of issues, which a judge may let
+        # pass.
         is_clear = not is_set(value) or (text is not None and stance_of_text(text) is True)
         return Finding(source if role == "error" and not is_clear else "fault", key, is_clear)
     if said is False and role == "bad":

@@ -72,7 +72,7 @@ class Request:
             run.save_if_closed()
 
     def already_read(self, response_id: object) -> Reply | None:
-        """The response with this id, if the meter has read its whole bill, so that a hook need not."""
+        """The meter's reply with this id, if it has the whole usage. A hook then need not parse it."""
         reply = self.wire_reply
         is_whole = reply.tokens is not None and not reply.partial
         return reply if is_whole and response_id and reply.response_id == response_id else None

@@ -30,9 +30,9 @@ class Value(NamedTuple):
     # `outer` is a global or a closure's variable, and `computed` is what the code itself worked out.
     origin: Literal["constant", "argument", "outer", "computed"] = "computed"
     path: tuple[str | int, ...] = ()  # the variable, then its attributes and keys
-    constant: Any = None  # or the default of the `get` that read it
-    offset: int = 0  # added to it
-    names: frozenset[str] = frozenset()  # all that went into it
+    constant: Any = None  # its value, or the default of the `get` that read it
+    offset: int = 0  # a constant added to it, as in `tries + 1`
+    names: frozenset[str] = frozenset()  # every name that went into it
 
     @property
     def key(self) -> str:
@@ -70,7 +70,7 @@ def read_code(code: CodeType) -> Code:
 
 
 class _Reader:
-    """Reads in the order of the code and ignores where jumps lead, so only the stack's top is reliable."""
+    """Simulates the stack in code order. It does not follow jumps, so only the stack's top is reliable."""
 
     def __init__(self, code: CodeType) -> None:
         self.names: set[str] = set()
@@ -131,7 +131,7 @@ class _Reader:
         self._previous = name
 
     def _merge(self, defaulted: Value | None) -> None:
-        """Another path may bring another value here. Only `state.get("tries") or 0` is followed."""
+        """Handle a jump target, where two paths' values meet. Only `state.get("tries") or 0` is followed."""
         value = self._pop()
         if defaulted is not None and not value.names:
             self._stack.append(defaulted._replace(constant=value.constant))
