@@ -11,8 +11,7 @@ try:
 except ModuleNotFoundError as error:
     raise ImportError("Recording LangGraph needs: pip install 'ocp-integrations[langgraph]'") from error
 
-from ocp_integrations.langgraph.handler import OCPCallbackHandler
-from ocp_integrations.langgraph.registration import attach, detach
+from ocp_integrations.langgraph.handler import OCPCallbackHandler, attach, detach
 
 __all__ = ["OCPCallbackHandler", "OCPCheckpointer", "attach", "detach"]
 

@@ -52,7 +52,7 @@ class Callbacks(BaseCallbackHandler):
         return {**vars(self), "_graph": None}  # only a hint, and few graphs can be pickled
 
     def __setstate__(self, state: Json) -> None:
-        from ocp_integrations.langgraph.registration import register
+        from ocp_integrations.langgraph.handler import register
 
         vars(self).update(state)
         register()

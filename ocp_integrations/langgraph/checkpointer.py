@@ -22,7 +22,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from ocp_integrations.langgraph import graph_starts, internals, resumes
 from ocp_integrations.langgraph.callbacks import Callbacks, log_not_recorded
 from ocp_integrations.langgraph.graph_call import is_top_level
-from ocp_integrations.langgraph.registration import register
+from ocp_integrations.langgraph.handler import register
 from ocp_integrations.langgraph.resumes import HIDDEN_KEY, RUN_ID_KEY, Origin
 from ocp_integrations.langgraph.scopes import key_of, scope_around, scopes
 from ocp_integrations.shim import Options, RunRecorder, guarded, warn_once

@@ -13,7 +13,7 @@ from langgraph.types import Send
 from langgraph.version import __version__ as langgraph_version
 
 from ocp_integrations.langgraph.model_choices import Choices, Reader, choices_in
-from ocp_integrations.langgraph.models import Search, Variable
+from ocp_integrations.langgraph.model_search import Search, Variable
 from ocp_integrations.shim import Decider, Piece, Route, Router, Workflow, may_repeat, telling_keys
 
 HARNESS = "langgraph"
