@@ -17,11 +17,11 @@
 from ocp_integrations._guard import guarded, ignoring, raise_if_hosts
 from ocp_integrations._trouble import logger, warn_once
 from ocp_integrations.cost.cache_lifetimes import with_lifetimes
-from ocp_integrations.cost.errors import reply_of_error
 from ocp_integrations.cost.fields import field, word
 from ocp_integrations.cost.gaps import Gap
 from ocp_integrations.cost.hosts import provider_at, region_at
 from ocp_integrations.cost.repeats import combined
+from ocp_integrations.cost.responses import reply_of_error
 from ocp_integrations.cost.tokens import (
     CUT_SHORT,
     REFUSED,

@@ -29,7 +29,7 @@ UNIT_PRICES = {
     "input_annotated_document_pages": ("input_annotated_document_kpages", 1000),
     "audio_seconds": ("audio_hours", 3600),
 }
-# genai-prices wants each of these with the count that it is a share of, or that is a share of it.
+# genai-prices accepts each of these counts only together with its related one.
 _GIVEN_WITH = {
     "audio_seconds": "input_audio_seconds",
     "input_annotated_document_pages": "input_document_pages",
@@ -81,7 +81,10 @@ def _read(prices: dict[str, Any], size: int = 0) -> Rates:
 
 
 def _from_keys(listed: dict[str, float]) -> Rates:
-    """A model with no prices at all is free. One with none for tokens is billed by other units."""
+    """Rates from genai-prices' keys.
+
+    With no keys a model is free; with none for tokens, it bills by units.
+    """
     fresh = listed.get("input_mtok", nan if listed else 0.0)
     output = listed.get("output_mtok", nan if isnan(fresh) else 0.0)
     read, written = listed.get("cache_read_mtok", fresh), listed.get("cache_write_mtok", fresh)
@@ -110,7 +113,7 @@ def _from_keys(listed: dict[str, float]) -> Rates:
 
 
 def _probed(calculate: Calculate, size: int) -> Rates:
-    """As `_read`, from the prices of requests that are all of one kind."""
+    """The same rates as `_read` gives, worked out by pricing requests that each use one kind of token."""
     rates = _from_keys(dict(_probes(calculate, size)))
 
     def is_same_tier(other: int) -> bool:

@@ -13,7 +13,7 @@ def totals(tokens: Tokens) -> tuple[int, int]:
 
 
 def inputs(reply: Reply) -> set[int]:
-    """What may be reported as this reply's input: with or without the cache, and the parts billed apart."""
+    """The counts that a report may give as this reply's input: with or without the cache and the parts."""
     if reply.tokens is None:
         return set()
     whole = reply.tokens.all_input
@@ -22,7 +22,7 @@ def inputs(reply: Reply) -> set[int]:
 
 
 def outputs(reply: Reply) -> set[int]:
-    """What may be reported as this reply's output: with or without reasoning, and the parts."""
+    """The counts that a report may give as this reply's output: with or without reasoning and the parts."""
     if reply.tokens is None:
         return set()
     whole = reply.tokens.output
@@ -42,7 +42,7 @@ def contradict(one: Reply, other: Reply) -> bool:
 
 
 def is_estimate(counts: Tokens, real: tuple[int, int]) -> bool:
-    """Whether `counts` are as near to the real input and output as a tokenizer of one's own gets."""
+    """Whether `counts` are within a quarter of the real input and output, as a local tokenizer's would be."""
     return all(abs(ours - theirs) <= theirs / 4 for ours, theirs in zip(totals(counts), real, strict=True))
 
 
@@ -55,7 +55,7 @@ def same_response(one: Reply, other: Reply) -> bool:
 
 
 def are_two_responses(one: Reply, other: Reply) -> bool:
-    """Whether both have ids of one make, and those differ. LiteLLM gives a response an id of its own."""
+    """Whether both have ids of the same format, and those differ. LiteLLM makes up its own ids."""
     ours, theirs = one.response_id or "", other.response_id or ""
     are_alike = ours[:4] == theirs[:4] and abs(len(ours) - len(theirs)) < 3
     return ours != theirs and are_alike and "litellm" not in (one.provider, other.provider)
@@ -76,7 +76,7 @@ def same_model(one: str, other: str) -> bool:
 
 
 def combined(outer: Reply, inner: Reply) -> Reply:
-    """All that two reports know, when neither was read from the HTTP reply."""
+    """Merge two reports of one request, when neither was read from the HTTP reply."""
     tokens = _fuller(outer.tokens, inner.tokens)
     counted = [reply for reply in (outer, inner) if reply.is_metered]
     return replace(
@@ -91,10 +91,11 @@ def combined(outer: Reply, inner: Reply) -> Reply:
 
 
 def completed(wire: Reply, report: Reply, *, is_meant: bool) -> Reply:
-    """The HTTP reply's figures, and what only another report of it knows.
+    """The HTTP reply's figures, completed with what only another report of it knows.
 
-    A hook's counts stand in only when the reply could not be read to its end. If it was, and had no
-    usage, they are a client's estimate. With `is_meant`, they are the user's or a poll's, and always do.
+    A hook's counts are used only if the reply could not be read to its end: if it was, and had no usage, they
+    are just a client's estimate. With `is_meant`, the counts are the user's or a poll's, and always fill a
+    gap.
     """
     if report == wire:
         return wire

@@ -1,4 +1,4 @@
-"""The arguments of `run.usage()`: what a provider's own client returned, or counts that the user gives."""
+"""A `Reply` from what a provider's own client returned or raised, or from counts given to `run.usage()`."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ocp_integrations.cost.fields import dollars, field, getter, word
 from ocp_integrations.cost.tokens import (
+    CUT_SHORT,
     REFUSED,
     UNITS,
     Reply,
@@ -17,6 +18,7 @@ from ocp_integrations.cost.tokens import (
 )
 from ocp_integrations.cost.wire import anthropic, bedrock, cohere, gemini, media, ollama, openai
 from ocp_integrations.cost.wire.bodies import decoded
+from ocp_integrations.cost.wire.openai import chat_reply
 
 _STREAMS = {
     "input_tokens": "input",
@@ -31,6 +33,11 @@ _MEDIA_SHARES = ("input_audio_tokens", "output_audio_tokens", "input_image_token
 # Fields that only a line of a batch's results has: at OpenAI and Anthropic, Bedrock, Gemini and Vertex AI.
 _OF_BATCH_RESULTS = ("custom_id", "modelInput", "key", "processed_time")
 _COUNTS = (*_STREAMS, *_MEDIA_SHARES, *UNITS)
+_DEEPEST_CAUSE = 8
+# LiteLLM gives these a status of its own making, though the provider may have done the work.
+_NO_ANSWER = frozenset(
+    {"APIConnectionError", "MidStreamFallbackError", "TimeoutException", "TransportError", "Timeout"}
+)
 
 
 def read_usage(
@@ -40,7 +47,7 @@ def read_usage(
     usd: float | None = None,
     service_tier: str | None = None,
 ) -> tuple[str | None, Reply]:
-    """The requested model and the reply. Raises on bad arguments."""
+    """Turn the arguments of `usage()` into the requested model and a reply. Bad arguments raise."""
     for name, value in (("model", model), ("service_tier", service_tier)):
         if not isinstance(value, str | None):
             raise TypeError(f"{name} takes a name, not {type(value).__name__}")
@@ -59,7 +66,7 @@ def read_usage(
 
 
 def _stated(usd: Any) -> float:
-    """A `Decimal` or a NumPy number is as good as a float."""
+    """Check `usd=`, which may also be a `Decimal` or a NumPy number."""
     is_number = hasattr(usd, "__float__") and not isinstance(usd, bool)
     stated = dollars(float(usd)) if is_number else None
     if stated is None:
@@ -101,7 +108,7 @@ def _counted_tokens(counts: dict[str, Any]) -> Tokens:
         _STREAMS[name]: counts[name] for name in counts.keys() & _STREAMS
     }
     shares = {name: counts[name] for name in _MEDIA_SHARES if name in counts}
-    # A provider's reply without input is a placeholder, but the user may mean it.
+    # `checked_tokens` rejects zero input as a placeholder, but the user may mean it, so check with 1.
     given_input, streams["input"] = streams.get("input", 0), 1
     by_medium = any(name.startswith("output") for name in shares)
     tokens = checked_tokens(
@@ -118,7 +125,7 @@ def _counted_tokens(counts: dict[str, Any]) -> Tokens:
 
 
 def read_response(response: Any) -> Reply | None:
-    """From a client's response object, or its JSON as a dict. None for anything else."""
+    """Read a client's response object, or its JSON as a dict. None for anything else."""
     get = getter(response)
     if any(map(get, _OF_BATCH_RESULTS)) or type(response).__name__ == "InlinedResponse":
         return _batch_result(response)
@@ -181,7 +188,7 @@ def _from_google(response: Any) -> Reply | None:
 
 
 def _batch_result(line: Any) -> Reply | None:
-    """One that failed is not billed."""
+    """Read one line of a batch's results. One that failed is not billed."""
     outcome = field(line, "response") or field(line, "result")
     body = field(outcome, "body") or field(outcome, "message")
     reply: Reply | None
@@ -197,3 +204,33 @@ def _batch_result(line: Any) -> Reply | None:
     else:
         return REFUSED if outcome or field(line, "error") or field(line, "status") else None
     return reply and _in_tier(reply, "batch")
+
+
+def reply_of_error(error: object) -> Reply:
+    """The reply for a request that raised `error`.
+
+    It is refused for an HTTP error, billed if the error holds a reply that failed to parse, and otherwise cut
+    short.
+    """
+    refused = False
+    for _ in range(_DEEPEST_CAUSE):
+        if not isinstance(error, Exception):
+            break
+        if (completion := field(error, "completion")) is not None:
+            return chat_reply(completion)
+        if any(kind.__name__ in _NO_ANSWER for kind in type(error).__mro__):
+            return CUT_SHORT
+        refused = refused or _has_error_status(error)
+        error = error.__cause__
+    return REFUSED if refused else CUT_SHORT
+
+
+def _has_error_status(error: Exception) -> bool:
+    """Whether the error has an HTTP status of 400 or more. One in the middle of a stream has 200."""
+    response = field(error, "response")
+    status = (
+        field(response, "status_code")
+        or field(field(response, "ResponseMetadata"), "HTTPStatusCode")  # botocore
+        or field(error, "status_code")
+    )
+    return isinstance(status, int) and status >= 400

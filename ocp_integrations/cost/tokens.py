@@ -139,7 +139,8 @@ def checked_tokens(
         cache_write_5m, cache_write_1h = cache_write_5m or 0, cache_write_1h or 0
         if not (is_count(cache_write_5m) and is_count(cache_write_1h) and is_count(written)):
             return None
-        written = written or cache_write_5m + cache_write_1h  # some clients zero it once they have buckets
+        # some clients zero the total once they have the split by lifetime
+        written = written or cache_write_5m + cache_write_1h
         if cache_write_5m + cache_write_1h > written:
             return None
     else:

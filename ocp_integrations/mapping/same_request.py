@@ -20,7 +20,7 @@ from ocp_integrations.cost.tokens import STANDARD_TIERS, Reply
 if TYPE_CHECKING:
     from ocp_integrations.mapping.requests import Request
 
-# Ids and counts are looked up. Weaker evidence is sought among this many of the nearest reports.
+# Matches by id or counts use an index. Weaker evidence is sought only among this many of the nearest reports.
 MOST_COMPARED = 50
 _BILLED_LATER = ("batch", "cache_storage", "job")
 
@@ -28,7 +28,7 @@ Pair = tuple["Request", "Request"]  # an outer report and an inner one
 
 
 class ByCounts:
-    """Reports that a later one may yet repeat, to be found by their counts."""
+    """An index, by token counts, of the reports that a later one may repeat."""
 
     def __init__(self) -> None:
         self._by_input: dict[int, dict[Request, None]] = {}
@@ -53,7 +53,10 @@ class ByCounts:
 
 
 def _could_be_one(one: "Request", other: "Request") -> bool:
-    """By their counts. Frameworks make up ids, so only that of a response given by hand tells two apart."""
+    """Whether two reports have the same counts, and no response ids that tell them apart.
+
+    Frameworks make up ids, so those count only if one report was given by hand.
+    """
     is_given = one.sent.by_hand or other.sent.by_hand
     return same_counts(one.reply, other.reply) and not (
         is_given and are_two_responses(one.reply, other.reply)
@@ -90,7 +93,7 @@ def tries_of(report: "Request", inside: list["Request"]) -> list["Request"]:
     tries = [wire for wire in inside if name_one_model(report, wire) or _could_stand_for(report, wire)]
     if not tries and inside and adds_up(report.reply, [wire.reply for wire in inside]):
         tries = inside
-    # The report describes the last of them, so one that was answered goes there.
+    # The report describes the last in the list, so put the answered ones last.
     return sorted(tries, key=lambda wire: wire.own_reply.is_metered)
 
 
@@ -102,7 +105,7 @@ def _could_stand_for(report: "Request", wire: "Request") -> bool:
 
 
 def likeliest(report: "Request", during: list["Request"]) -> list["Request"]:
-    """Which of the HTTP requests sent while a hook or span was open, from another context, it reports."""
+    """Which HTTP requests a hook or span reports, of those sent from another context while it was open."""
     ours = report.reply
     counted = [wire for wire in during if wire.own_reply.tokens]
     if equal := [wire for wire in counted if same_counts(ours, wire.own_reply)]:
@@ -180,7 +183,7 @@ def estimated_by(given: "Request", latest_first: Iterable["Request"]) -> list["R
 
 
 def best_pair(pairs: list[Pair]) -> Pair | None:
-    """Of a span and the hooks or spans around it, the first pair with the best evidence."""
+    """The first of the (outer, inner) pairs with the strongest evidence of being one request."""
     return next((pair for is_same in _PAIRINGS for pair in pairs if is_same(*pair)), None)
 
 
@@ -204,7 +207,8 @@ def _could_be_around(outer: "Request", inner: "Request") -> bool:
     ours, theirs = outer.reply, inner.reply
     if ours.tokens and (theirs.kind == "refused" or (ours.response_id and theirs.response_id)):
         return False
-    # No parent ties a span to a hook. A hook can make a step for a bare call, which the span cannot find.
+    # No parent link ties a span to a hook, so go by counts and steps. The span may have no step, since it
+    # cannot find the one that a hook makes for a bare model call.
     if outer.is_hook and (contradict(ours, theirs) or inner.sent.step not in (outer.sent.step, None)):
         return False
     return may_name_one_model(outer, inner)

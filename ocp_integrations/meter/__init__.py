@@ -1,7 +1,7 @@
 """Reads the bill from the providers' HTTP replies, and carries a run into threads.
 
-This is the one place where the library wraps other code. It imports no client: each is wrapped when the host
-imports it, or at once if it has.
+No other part of the library wraps foreign code. It imports no client: each is wrapped when the host imports
+it, or at once if it is already imported.
 """
 
 from ocp_integrations.meter import (

@@ -1,4 +1,4 @@
-"""aiohttp, and aiobotocore on top of it."""
+"""Wrappers for aiohttp, and for aiobotocore on top of it."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -60,7 +60,7 @@ def _watch(sent: Try, response: Any, session: Any, auto_decompress: bool | None)
 
 
 class _TappedReader(ObjectProxy):  # type: ignore[type-arg]
-    """A response's `content`. Every way to read or close the response comes through here."""
+    """A proxy for a response's `content`. Every way to read or close the response goes through it."""
 
     def __init__(self, reader: Any, tap: Tap, feed: Callable[[bytes], None]) -> None:
         super().__init__(reader)
@@ -108,7 +108,7 @@ class _TappedReader(ObjectProxy):  # type: ignore[type-arg]
         self.__wrapped__.set_exception(*args, **kwargs)
 
     def exception(self) -> Any:
-        """A response that is released asks this first, and says no more if the connection had failed."""
+        """End the request if the connection has failed. Releasing such a response calls only this."""
         if (error := self.__wrapped__.exception()) is not None:
             self._self_tap.close()
         return error

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from struct import Struct
 
-_MOST_BYTES = 256 * 2**20  # of one event or whole reply; past this its usage is not read
+_MOST_BYTES = 256 * 2**20  # the size limit for one event or whole reply; past it, usage is not read
 _BATCH_BYTES = 128 * 2**10
 _SSE_BREAK = re.compile(rb"\n\r?\n|\r\r")
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
@@ -22,7 +22,7 @@ Span = tuple[int, int]  # where an event starts and ends
 
 
 class Framer:
-    """Feed it chunks, and then call `end`.
+    """Splits a stream into events. Feed it chunks, and then call `end`.
 
     It calls `on_event`, in order, with the JSON of the first event and of at least the last `kept` that
     hold each of the `markers`.
@@ -44,7 +44,7 @@ class Framer:
             self._read_batch(is_whole=False)
 
     def end(self, *, is_whole: bool) -> None:
-        """`is_whole` says that the body was not cut short, so that its last event needs no terminator."""
+        """Read what is left. With `is_whole`, the body was not cut short, so its end needs no terminator."""
         self._read_batch(is_whole)
 
     def _read_batch(self, is_whole: bool) -> None:
@@ -123,7 +123,10 @@ class ServerSentEvents(Lines):
 
 
 class AwsEvents(Framer):
-    """Each message has its length, its headers' length and a checksum; headers; a payload; a checksum."""
+    """AWS's binary event stream.
+
+    A message is its length, its headers' length and a checksum, then headers, a payload and a checksum.
+    """
 
     __slots__ = ()
 
@@ -149,7 +152,7 @@ class AwsEvents(Framer):
 
 
 class Whole:
-    """A body that is one value. It shares the host's chunks, and copies them once at the end."""
+    """Collects a body that is one value. It shares the host's chunks, and copies them once at the end."""
 
     __slots__ = ("_chunks", "_size", "gave_up")
 
@@ -171,7 +174,7 @@ class Whole:
 
 
 def framer_for(content_type: str) -> type[Framer] | None:
-    """None for a body that is not a stream of events."""
+    """The framer for a content type, or None for a body that is not a stream of events."""
     if "event-stream" in content_type:
         return ServerSentEvents
     if "amazon.eventstream" in content_type:

@@ -1,4 +1,4 @@
-"""gRPC, on which xAI's client is built, and Google's older clients for Gemini and Vertex AI.
+"""Wrappers for gRPC, on which xAI's client and Google's older Gemini and Vertex AI clients are built.
 
 A reply's messages are turned into the JSON that the same API sends over HTTP, for the usual readers.
 """
@@ -37,7 +37,7 @@ _NO_HEADERS: dict[str, str] = {}
 
 
 def call(wrapped: Any, stub: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """For a blocking call with one reply, which `with_call` returns in a pair."""
+    """Wraps a blocking call with one reply. `with_call` returns that reply as the first of a pair."""
     reader = _reader_for(stub, args, kwargs)
     if reader is None:
         return wrapped(*args, **kwargs)
@@ -48,7 +48,7 @@ def call(wrapped: Any, stub: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
 
 
 def start(wrapped: Any, stub: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """For the calls that return at once: streams, futures and all of `grpc.aio`."""
+    """Wraps the calls that return at once: streams, futures and all of `grpc.aio`."""
     reader = _reader_for(stub, args, kwargs)
     if reader is None:
         return wrapped(*args, **kwargs)
@@ -85,7 +85,10 @@ def _start(stub: Any, request: Any) -> Try | None:
 
 
 class _Reader:
-    """Takes a call's messages as the host gets them. An exception inside `with` this ends the call."""
+    """Reads a call's messages as the host gets them.
+
+    An exception in a `with` block on it ends the request.
+    """
 
     __slots__ = ("_grounded", "_last", "_try")
 
@@ -140,7 +143,10 @@ class _Reader:
 
 
 def _failure(error: Any) -> Reply:
-    """An error from the server costs nothing. A call that timed out or lost its connection may be billed."""
+    """The reply for a failed call.
+
+    An error from the server costs nothing. A call that timed out or lost its connection may be billed.
+    """
     status = error.code().name if callable(getattr(error, "code", None)) else "CANCELLED"
     if status in ("CANCELLED", "DEADLINE_EXCEEDED") or _CONNECTION_LOST.search(error.details() or ""):
         return CUT_SHORT
@@ -148,7 +154,7 @@ def _failure(error: Any) -> Reply:
 
 
 def _as_json(message: Any) -> Any:
-    """Without text and vectors, which protobuf's own converter would spend milliseconds on."""
+    """A message as JSON, without the text and vectors that protobuf's converter would spend time on."""
     kind = message.DESCRIPTOR.full_name
     if kind == "google.protobuf.Value":
         return _as_json(message.struct_value) if message.HasField("struct_value") else message.number_value
@@ -181,7 +187,7 @@ class _Proxy(ObjectProxy):  # type: ignore[type-arg]
 
 
 class _Call(_Proxy):
-    """A stream or a future."""
+    """A proxy for a synchronous stream or a future."""
 
     def __iter__(self) -> Any:
         return self

@@ -44,12 +44,12 @@ _OUTSIDE_ANY_RUN = (
     "from a framework that you have set up, something has switched off or replaced its hooks, such as "
     "MLflow or the Agents SDK's `tracing_disabled`."
 )
-# A remote agent spends what its reply does not show.
+# The endpoint for any remote agent, whose reply does not show what it spent.
 _REMOTE_AGENT = Endpoint("opaque", None, gap="remote_agent")
 _A2A_SEND = re.compile(rb'"method"\s*:\s*"(?:Send(?:Streaming)?Message|message/(?:send|stream))"')
 _SSE_STARTS = (b"data:", b"event:", b"id:", b":")
-# The classes of error, in any client, that come before a request's first byte has left. urllib3's
-# `ResponseError` is an error's status on its last retry.
+# The error classes, of any client, that are raised before a request's first byte has left. urllib3's
+# `ResponseError` stands for an HTTP error on the last retry, which is not billed either.
 _NEVER_BILLED = frozenset(
     """
     ClientConnectorError ConnectError ConnectionRefusedError ConnectionTimeoutError ConnectTimeout
@@ -64,7 +64,7 @@ _outer_try: ContextVar["Try | None"] = ContextVar("ocp_outer_try", default=None)
 
 
 def model_endpoint(method: str, host: str, path: str, headers: Headers, body: Body) -> Endpoint | None:
-    """None for all other traffic."""
+    """The model endpoint or remote agent that a request goes to, or None for all other traffic."""
     endpoint = endpoint_of(method, host, path, body)
     if endpoint is None and method == "POST" and headers and _asks_a_remote_agent(path, headers, body):
         return _REMOTE_AGENT
@@ -72,7 +72,7 @@ def model_endpoint(method: str, host: str, path: str, headers: Headers, body: Bo
 
 
 def start_try(endpoint: Endpoint, body: Body) -> "Try | None":
-    """None when no run takes this request, or a client that is built on this one is metering it."""
+    """Start metering a request. None if no run takes it, or an outer client's wrapper already meters it."""
     outer = _outer_try.get()
     if outer is not None and outer.is_sending:
         return None
@@ -89,13 +89,15 @@ def start_try(endpoint: Endpoint, body: Body) -> "Try | None":
 
 
 def sending_try() -> "Try | None":
-    """The try inside whose client the calling code runs."""
+    """The `Try` that an outer client is sending, if the calling code runs inside that client."""
     outer = _outer_try.get()
     return outer if outer is not None and outer.is_sending else None
 
 
 class Try:
-    """Send the request inside `with` this, unless it has a `refusal`. Then call `whole` or `tap`.
+    """One try at a model request.
+
+    Unless it has a `refusal`, send the request in a `with` block on it. Then call `whole` or `tap`.
 
     Attributes:
         refusal: The error to raise instead of sending, when a limit has been reached.
@@ -133,7 +135,8 @@ class Try:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self.is_sending = False  # for the tasks that the client started meanwhile, with a copy of the context
+        # tasks that the client started meanwhile still see this try, in their copy of the context
+        self.is_sending = False
         try:  # noqa: SIM105  `suppress` is three more calls for every request
             _outer_try.reset(self._token)
         except ValueError:  # a dropped coroutine is closed in another context
@@ -146,7 +149,7 @@ class Try:
         self.end(reply_without_answer(error))
 
     def whole(self, status: int, headers: Headers, body: bytes) -> None:
-        """The reply has been read, and `body` is decompressed."""
+        """End the request with a reply that the client has already read and decompressed."""
         is_object = status < 300 and type(body) is bytes and body.startswith(b"{")
         reply = self.exchange.whole(body, headers.get) if is_object else CUT_SHORT
         if reply.is_metered:  # else it may be a stream, since lines of JSON also start with a brace
@@ -156,7 +159,10 @@ class Try:
             tap.close(at_end=True)
 
     def tap(self, status: int, headers: Headers, decompress: Decompress | None = None) -> "Tap | None":
-        """What to give the body to as the host reads it. None if the reply has said all that it will."""
+        """A `Tap` for a body that the host has yet to read.
+
+        None if the status and headers end the request.
+        """
         if status >= 300:
             self.end(reply_of_status(status))
             return None
@@ -170,7 +176,7 @@ class Try:
         request = self._report() if self._is_poll and reply.is_metered else self._request
         if self._within is not None and not self._is_poll:
             self._within.wire_reply = reply
-        # The host may keep the reply for longer than the run.
+        # Drop these references, since the host may keep the reply for longer than the run.
         self._request = self._place = self._within = None
         if request is not None:
             request.end(reply)
@@ -196,7 +202,7 @@ class Tap:
         self._compressed: Whole | None = None
 
     def __del__(self) -> None:
-        with suppress(Exception):  # half made, or Python is shutting down
+        with suppress(Exception):  # `__init__` failed, or Python is shutting down
             if self._try is not None:
                 self.close()
 
@@ -208,7 +214,7 @@ class Tap:
             self._body.gave_up = True
 
     def feeder(self, *, is_decompressed: bool) -> Callable[[bytes], None]:
-        """`feed`, or what takes its place for chunks as the server sent them."""
+        """The function to give chunks to: `feed`, or one that buffers them if they are still compressed."""
         if is_decompressed or self._headers.get("content-encoding", "identity").lower() == "identity":
             return self.feed
         self._compressed = self._compressed or Whole()
@@ -216,7 +222,7 @@ class Tap:
 
     @guarded
     def close(self, *, at_end: bool = False) -> None:
-        """`at_end` says that the whole body has gone by."""
+        """End the request with what has been read. `at_end` says that this was the whole body."""
         sent, self._try = self._try, None
         if sent is None:
             return
@@ -251,12 +257,15 @@ class Tap:
 
 
 def reply_of_status(status: int) -> Reply:
-    """A redirect or an error costs nothing. But behind a gateway's timeout the model may have answered."""
+    """The reply for a redirect or an error, which costs nothing unless it is a gateway's timeout.
+
+    Behind one of those, the model may still have answered.
+    """
     return REPLAYED if status < 400 else CUT_SHORT if status in _GATEWAY_TIMEOUTS else REFUSED
 
 
 def reply_without_answer(error: BaseException) -> Reply:
-    """A request that never connected cannot have been billed. One that timed out later may have been."""
+    """The reply for a send that raised: free if it never connected, else possibly billed."""
     cause: object = error
     for _ in range(_DEEPEST_REASON):
         if any(kind.__name__ in _NEVER_BILLED for kind in type(cause).__mro__):
@@ -290,7 +299,7 @@ def _asks_a_remote_agent(path: str, headers: Headers, body: Body) -> bool:
 
 
 def _inflate(body: bytes) -> bytes:
-    """gzip or deflate, as far as it goes. Nothing for any other encoding."""
+    """Decompress gzip or deflate, as far as it goes. Any other encoding gives no bytes."""
     try:
         return zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body)
     except zlib.error:

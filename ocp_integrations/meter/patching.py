@@ -16,7 +16,7 @@ _OWN_FUNCTION = "_ocp_wrapper"
 
 
 class Hook:
-    """Goes on and off like a `Patch`, for a library's own hook that cannot be unregistered."""
+    """A library's own hook that cannot be unregistered, with a switch that works like a `Patch`'s."""
 
     is_on = _is_registered = False
 
@@ -36,8 +36,8 @@ class Hook:
 class Patch:
     """A wrapper for `module.owner.method`, put on when that module is imported. It imports nothing.
 
-    `unless` is for a busy synchronous method: a call skips the wrapper if its first argument passes this
-    test, or with no arguments, if its object does.
+    `unless` is a fast path for a busy synchronous method. A call skips the wrapper if `unless` is true of its
+    first argument or, with no arguments, of its object.
     """
 
     def __init__(
@@ -55,7 +55,7 @@ class Patch:
         self._outermost: object = None  # what the class held when we last found our wrapper there
 
     def apply(self) -> None:
-        """Cheap when repeated. It wraps again if a mock that came off has taken our wrapper with it."""
+        """Put the wrapper on, or back on if the removal of a mock took it off. This is cheap to repeat."""
         self._is_on = True
         if self._class is not None:
             if vars(self._class).get(self._method) is not self._outermost:
@@ -65,7 +65,10 @@ class Patch:
             register_post_import_hook(self._imported, self.module)
 
     def remove(self) -> None:
-        """A wrapper that another library's function has closed over stays, and passes every call on."""
+        """Take the wrapper off.
+
+        If another library's function has closed over it, it stays and does nothing.
+        """
         self._is_on, self._outermost = False, self
         above: Any = None
         current: Any = vars(self._class).get(self._method) if self._class else None
@@ -83,9 +86,10 @@ class Patch:
     @guarded
     def _imported(self, module: object) -> None:
         owner: Any = getattr(module, self._owner, None)
-        if getattr(owner, "__module__", "").startswith("vcr."):  # vcrpy's stand-in, while a cassette is in
+        # vcrpy's stand-in class, while a cassette is in use
+        if getattr(owner, "__module__", "").startswith("vcr."):
             self._awaits_import = False
-        elif hasattr(owner, self._method):  # a release may have neither
+        elif hasattr(owner, self._method):  # a release may lack the class or the method
             self._class, self._outermost = owner, self
             self._is_inherited = self._method not in vars(owner)
             if self._is_on:
@@ -94,7 +98,8 @@ class Patch:
     @guarded
     def _wrap(self, owner: type) -> None:
         current = next(vars(each)[self._method] for each in owner.__mro__ if self._method in vars(each))
-        # A mock is no descriptor. It sends nothing, and the test that set it expects to find it there.
+        # Leave a mock, which is not a descriptor, alone. It sends nothing, and its test expects to find it
+        # there.
         if hasattr(type(current), "__get__") and not self._is_under(current):
             # wrapt's users unwrap by taking off the outermost wrapper, so ours goes beneath theirs.
             above: Any = None
@@ -112,7 +117,7 @@ class Patch:
             return FunctionWrapper(function, self._call_if_on)
 
         @wraps(function)
-        def method(instance: Any, /, *args: Any, **kwargs: Any) -> Any:  # a third of the cost of wrapt's
+        def method(instance: Any, /, *args: Any, **kwargs: Any) -> Any:  # costs a third of wrapt's wrapper
             if unless(args[0] if args else instance):
                 return function(instance, *args, **kwargs)
             return self._call_if_on(MethodType(function, instance), instance, args, kwargs)
@@ -125,7 +130,8 @@ class Patch:
 
     def _is_ours(self, function: Any) -> bool:
         if type(function) is FunctionType:
-            return vars(function).get(_OWN_FUNCTION) is function  # `wraps` copies the mark to another's
+            # `wraps` copies the mark to others' wrappers
+            return vars(function).get(_OWN_FUNCTION) is function
         wrapper = getattr(function, "_self_wrapper", None)
         return getattr(getattr(wrapper, "__self__", None), "_wrapper", None) is self._wrapper
 

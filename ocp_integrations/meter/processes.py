@@ -1,4 +1,4 @@
-"""Has the children of `os.fork` and `multiprocessing` tell of their model requests, with nothing wrapped."""
+"""Makes the children of `os.fork` and `multiprocessing` report their model requests, by hooks alone."""
 
 import os
 from typing import Any
@@ -38,6 +38,6 @@ class ProcessHook(Hook):
             children.watch()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """`multiprocessing` pickles this in the thread that spawns a process, and unpickles it in that."""
+        """Start the hook in a spawned child: `multiprocessing` pickles this object and unpickles it there."""
         self.before_child()
         return (exec, (_IN_SPAWNED_CHILD, {"files": children.files})) if children.files else (type(None), ())

@@ -51,7 +51,9 @@ class Session:
 
     @property
     def stop(self) -> LimitExceeded | None:
-        """Stop the session at a limit.
+        """The error to raise once a limit was reached and no response is in progress.
+
+        A response that the server has started by itself is the last, and may finish.
 
         A response that the server has started by itself is the last, and may finish.
         """
@@ -89,7 +91,7 @@ class Session:
 
 
 def receive(wrapped: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """For the synchronous `recv`."""
+    """Wraps the synchronous `recv`."""
     if stop := _stop_of(connection):
         raise stop
     message = wrapped(*args, **kwargs)
@@ -106,7 +108,7 @@ async def receive_async(wrapped: Any, connection: Any, args: tuple[Any, ...], kw
 
 
 def send(wrapped: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """For the synchronous `send`."""
+    """Wraps the synchronous `send`."""
     if args and (stop := _refusal_of(connection, args[0]) or socket_requests.sending(connection, args[0])):
         raise stop
     return wrapped(*args, **kwargs)
@@ -126,7 +128,7 @@ def _stop_of(connection: Any) -> LimitExceeded | None:
 def _received(connection: Any, message: str | bytes) -> None:
     socket_requests.received(connection, message)
     if connection not in _sessions:
-        # A gateway may have a path of its own, but greets as OpenAI does.
+        # A gateway may have a path of its own, but its first message is the same as OpenAI's.
         is_session = _has_realtime_path(connection) or _holds(message, '"realtime.session"')
         _sessions[connection] = Session(connection) if is_session else None
     session = _sessions[connection]

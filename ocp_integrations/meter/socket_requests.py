@@ -1,4 +1,4 @@
-"""The other model APIs on `websockets`: OpenAI's Responses, and sessions that are only marked."""
+"""The other model APIs on `websockets`: OpenAI's Responses, and sessions that are recorded as unmetered."""
 
 import re
 from collections import deque
@@ -17,7 +17,7 @@ _UNREAD_SESSION = re.compile(
     r"BidiGenerate|/interactions/live$|/live/sessions(/[^/]+/fork)?$|/realtime/translations$|/audio/\w+/realtime$"
 ).search
 
-# By connection. A server answers its requests in order.
+# Each connection's requests that await an answer. A server answers them in order.
 _unanswered: WeakKeyDictionary[Any, deque[Try | None]] = WeakKeyDictionary()
 
 

@@ -1,4 +1,4 @@
-"""urllib3, on which requests and botocore are built, and `http.client`, on which `urllib.request` is."""
+"""Wrappers for urllib3 (under requests and botocore) and `http.client` (under `urllib.request`)."""
 
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -20,7 +20,7 @@ _awaiting_reply: WeakKeyDictionary[Any, Try] = WeakKeyDictionary()  # by `http.c
 
 
 def urlopen(wrapped: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """For urllib3's connection pool, which calls this again from within for each retry and redirect."""
+    """Wraps a urllib3 pool's `urlopen`, which calls itself for each retry and redirect."""
     sent = _start_in_pool(pool, *args, **kwargs)
     if sent is None:
         return wrapped(*args, **kwargs)
@@ -29,7 +29,7 @@ def urlopen(wrapped: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[str, An
     sent.pool = pool
     with sent:
         response = wrapped(*args, **kwargs)
-    if sent.pool is pool:  # no retry has taken its place
+    if sent.pool is pool:  # otherwise a retry has ended this try
         _watch(sent, response, kwargs.get("preload_content", True))
     return response
 
@@ -51,7 +51,7 @@ def refusal_in(error: Exception) -> LimitExceeded | None:
 
 
 def end_headers(wrapped: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """For `http.client`, which sends a request's first byte here."""
+    """Wraps `http.client`'s `endheaders`, which sends a request's first byte."""
     sent = _start_on_connection(connection, *args, **kwargs)
     if sent is None:
         return wrapped(*args, **kwargs)
@@ -98,7 +98,7 @@ def _start_in_pool(
 def _start_on_connection(connection: Any, message_body: Any = None, **_: Any) -> Try | None:
     if _awaiting_reply:
         _awaiting_reply.pop(connection, None)  # its reply was never asked for
-    # urllib3's connections are met in their pool, where the body is at hand.
+    # Skip urllib3's connections, which are metered in their pool, where the body is available.
     if hasattr(connection, "is_verified") or not connection._buffer:
         return None
     method, target, _version = connection._buffer[0].decode("latin-1").split(" ", 2)
@@ -128,7 +128,10 @@ def _watch(sent: Try, response: Any, is_read: bool) -> None:
 
 @cache
 def _tapped_class(base: Any) -> type:
-    """A subclass, not a proxy, so that what a response reads by itself, as for `json()`, is seen too."""
+    """A subclass of a response class that taps its reads.
+
+    A proxy would miss what a response reads by itself, as for `json()`.
+    """
     taps: dict[str, Any] = dict.fromkeys(("read", "read1", "readline", "readinto"), _reading)
     taps |= {"stream": _streaming, "read_chunked": _streaming, "close": _closing}
     members: dict[str, Any] = {name: tap(base, name) for name, tap in taps.items() if hasattr(base, name)}

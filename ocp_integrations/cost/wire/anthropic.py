@@ -53,7 +53,7 @@ class _Event(Struct, gc=False):
 
 
 def anthropic_tokens(usage: Any) -> Tokens | None:
-    """From a message's usage or one of its iterations."""
+    """The tokens in a message's usage, or in one of its iterations."""
     get = getter(usage)
     buckets = get("cache_creation")
     return checked_tokens(
@@ -170,7 +170,7 @@ def _fuller(totals: Tokens | None, iterations: list[Any]) -> Tokens | None:
 
 
 def messages_stream(marked: Iterable[bytes]) -> Reply:
-    """The first event has the input's counts, and the last `message_delta` the totals."""
+    """The reply in a stream's events. The first has the input counts, the last `message_delta` the totals."""
     events = [event for each in marked if (event := decoded(each, _Event))]
     message = next((event.message for event in events if event.message), None)
     if message is None:

@@ -60,14 +60,14 @@ def bedrock_tokens(usage: Any) -> Tokens | None:
 
 
 def bedrock_tier(response: Any) -> str | None:
-    """Optimized latency has prices of its own, as a service tier does."""
+    """A response's service tier. Optimized latency counts as one, since it has prices of its own."""
     if field(field(response, "performanceConfig"), "latency") == "optimized":
         return "optimized"
     return word(field(field(response, "serviceTier"), "type"))
 
 
 def converse_reply(conversation: Any) -> Reply:
-    """From a whole reply, or from a stream's `metadata` event."""
+    """Read a whole Converse reply, or a stream's `metadata` event."""
     trace = field(conversation, "trace")
     return Reply(
         bedrock_tokens(field(conversation, "usage")),
@@ -78,7 +78,7 @@ def converse_reply(conversation: Any) -> Reply:
 
 
 def invoke_reply(body: bytes, header: Header) -> Reply:
-    """The body is in the model's maker's format. The headers have the counts for any of them."""
+    """Read an InvokeModel reply. Its body is in the maker's format, and its headers have counts for any."""
     invoked = decoded(body, _Invoked) or _Invoked()
     if invoked.type == "message":
         return _in_tier(messages_reply(decoded(body, Message)), header)
@@ -93,7 +93,10 @@ def invoke_reply(body: bytes, header: Header) -> Reply:
 
 
 def invoke_stream(first: bytes, last: Sequence[bytes], header: Header) -> Reply:
-    """Each event wraps the maker's own in base64, and Bedrock adds its counts to the last."""
+    """Read an InvokeModel stream.
+
+    Each event wraps the maker's in base64, and the last has Bedrock's counts.
+    """
     opening, *closing = [(decoded(each, _Payload) or _Payload()).content for each in (first, *last)]
     if field(decoded(opening, _Invoked), "type") == "message_start":
         reply = messages_stream((opening, *closing))

@@ -24,7 +24,7 @@ _decoder = cache(msgspec.json.Decoder)
 
 
 def decoded(body: Body, shape: type[_Shape]) -> _Shape | None:
-    """None for what is not JSON of this shape."""
+    """Decode a body into `shape`, or return None if it is not JSON of that shape."""
     try:
         if not isinstance(body, bytes | bytearray | str):
             return msgspec.convert(body, shape)
@@ -86,7 +86,7 @@ class Asked(Struct, gc=False):
 
 
 def asked_in(body: Body | None) -> Asked:
-    """From a request's JSON, its form's fields, or the bytes of its multipart form."""
+    """What a request asks for, from its JSON, its form's fields, or the bytes of its multipart form."""
     if isinstance(body, bytes) and body.startswith(b"--"):
         model = _MODEL_IN_FORM.search(body)
         return Asked(model and model[1].decode())

@@ -16,7 +16,10 @@ class _Ending(Struct, gc=False):
 
 
 class Answer(_Ending, gc=False):
-    """Version 2 has `usage` and version 1 `meta`. A stream's last event has them in `delta` or `response`."""
+    """Cohere's reply. Version 2 has its counts in `usage`, and version 1 in `meta`.
+
+    A stream's last event has those inside `delta` or `response`.
+    """
 
     id: Any = None
     model: Any = None
@@ -30,7 +33,7 @@ def billed_units(answer: Any) -> Any:
 
 
 def cohere_reply(answer: Any) -> Reply:
-    """Also for the reranks of other providers, which have the same path."""
+    """Read Cohere's reply, or another provider's rerank, which has the same path."""
     billed = billed_units(answer)
     if billed is None:
         return embeddings_reply(answer)
@@ -51,5 +54,5 @@ def billed_reply(billed: Any) -> Reply:
 
 
 def _whole(count: Any) -> Any:
-    """Cohere's client keeps counts as floats."""
+    """A count as an integer. Cohere's client keeps counts as floats."""
     return int(count) if isinstance(count, float) and count.is_integer() else count or 0

@@ -26,7 +26,7 @@ Format = Literal[
     "invoke",
     "cohere",
     "ollama",
-    "extracted",  # one of a listed provider's, for genai-prices to read
+    "extracted",  # a provider in genai-prices' table, whose extractors read it
     "opaque",  # billed, but the reply does not say for what
 ]
 
@@ -36,7 +36,8 @@ class Endpoint(Struct, frozen=True, gc=False):
     provider: str | None  # None on a host that we do not know
     model: str | None = None  # where the path names it
     is_poll: bool = False  # it asks after an earlier request, and spends nothing itself
-    # False where any web service could have this path, so that the request must have the field `sign` too.
+    # False if any web service could have this path. The request must then also have the field that `sign`
+    # names.
     is_certain: bool = True
     region: str | None = None
     gap: Gap | None = None  # why an opaque reply shows no usage
@@ -116,14 +117,15 @@ _OPAQUE: tuple[tuple[str, Gap, str | None], ...] = (
     (r"/v1(?:/(?:models|deployments)/[^/]+/[^/]+)?/predictions", "job", "input"),  # Replicate
     (r"/hf-inference/models/.+", "unknown_format", None),
 )
-# On these providers' hosts, a path that the tables above lack is no model request. Modal's are users' apps.
+# On these providers' hosts, a path missing from the tables above is not a model request. Modal's paths are
+# its users' own apps.
 _ALL_PATHS_KNOWN = frozenset(
     {None, "anthropic", "aws", "azure", "cohere", "google", "mistral", "modal", "openai"}
 )
 _FREE = re.compile("token|moderation|secret|session").search
 _AZURE_DEPLOYMENT = r"/openai/deployments/([^/]+)/"
 _DISTINCTIVE = re.compile(r"/(chat/completions|audio/trans\w+|images/\w+)$").search
-# Other traffic is turned away by these two, before any pattern is tried.
+# These two filters turn other traffic away cheaply, before any pattern above is tried.
 _ENDINGS = tuple(
     """
     /completions /sonar /responses /compact /decisions /systemone /v1/messages /chat /generate /embed
@@ -140,7 +142,7 @@ _MIDDLES = re.compile(
 
 
 def endpoint_of(method: str, host: str, path: str, body: Body | None = None) -> Endpoint | None:
-    """None for any other traffic, and for free calls such as token counts and listings.
+    """The model endpoint that a request goes to. None for other traffic, and free calls such as listings.
 
     Args:
         method: In capitals.
@@ -159,7 +161,7 @@ def endpoint_of(method: str, host: str, path: str, body: Body | None = None) -> 
 
 
 def has_field(body: Body | None, name: str) -> bool:
-    """Whether a request's JSON or form seems to have this field, without parsing what no run asked for."""
+    """Whether a request's JSON or form seems to have this field. It only searches, since parsing is slow."""
     if isinstance(body, bytes):
         return f'"{name}"'.encode() in body
     return body is not None and (f'"{name}"' if isinstance(body, str) else name) in body
@@ -190,7 +192,10 @@ def _posted(host: str, path: str) -> Endpoint | None:
 
 @cache
 def _any_post() -> re.Pattern[str]:
-    """Both tables in one search, for other services' paths that end alike and hold an id."""
+    """Both tables as one pattern, to quickly reject other services' paths that only end alike.
+
+    Those often hold an id, so the cache of `_posted` does not help.
+    """
     patterns = "|".join(row[0] for row in (*_POSTS, *_OPAQUE)).replace("?P<model>", "")
     return re.compile(f"(?=/)(?:{patterns})$")
 

@@ -41,7 +41,7 @@ class Exchange:
         self._marked: dict[bytes, deque[bytes]] = {}
 
     def whole(self, body: bytes, header: Header) -> Reply:
-        """From the decompressed body of a reply with a 2xx status."""
+        """The `Reply` in a response with a 2xx status, from its decompressed body."""
         reply = self._completed(self._whole(body, header))
         usd = gateways_usd(header)
         return reply if usd is None or reply.partial or reply.kind != "billed" else replace(reply, usd=usd)
@@ -56,7 +56,7 @@ class Exchange:
                 events.append(data)
 
     def streamed(self, header: Header) -> Reply:
-        """From the events so far, however the stream ended."""
+        """The `Reply` in a stream's events so far, however the stream ended."""
         if not self._first:
             return CUT_SHORT
         reply = self._completed(self._streamed(header, *self._marked.values()))
@@ -68,12 +68,12 @@ class Exchange:
         return type(self)._reader(decoded(body, self._shape))
 
     def _streamed(self, header: Header, /, *marked: Sequence[bytes]) -> Reply:
-        """For the formats whose last event has the shape of a whole reply."""
+        """Read the last event with usage as a whole reply. Formats whose streams differ override this."""
         replies = (self._whole(event, header) for event in reversed(marked[0]))
         return next((reply for reply in replies if reply.is_metered), CUT_SHORT)
 
     def _completed(self, reply: Reply) -> Reply:
-        """With what only the request tells."""
+        """Add what only the request tells: cache lifetimes, the region and the service tier."""
         tokens = reply.tokens
         if tokens and tokens.cache_write and tokens.cache_write_1h is None:
             reply = with_lifetimes(reply, self._sent_with_long_lifetime())

@@ -23,7 +23,7 @@ _MEDIA_SHARES = tuple(
 
 
 def extracted_reply(provider: str | None, text: bytes) -> Reply:
-    """From a reply's JSON, by whichever of the provider's extractors finds most in it."""
+    """Read a reply's JSON with whichever of the provider's extractors finds the most usage in it."""
     body = None
     with ignoring(ValueError, RecursionError):
         body = json.decode(text)
@@ -48,7 +48,10 @@ def extracted_reply(provider: str | None, text: bytes) -> Reply:
 
 
 def _extractions(provider: str | None, body: Any) -> Iterator[tuple[str | None, dict[str, Any]]]:
-    """The model and the counts by each extractor that fits. The public call needs the flavour's name."""
+    """The model and counts from each extractor that fits.
+
+    The public call would need the API flavour's name.
+    """
     with ignoring(Exception):  # a release of genai-prices may keep them elsewhere
         from genai_prices.data_snapshot import get_snapshot
 
@@ -60,5 +63,5 @@ def _extractions(provider: str | None, body: Any) -> Iterator[tuple[str | None, 
 
 
 def _number(count: Any) -> float:
-    """Seconds come as a `Decimal`."""
+    """A count as an int or a float. Seconds come as a `Decimal`."""
     return count if type(count) is int else float(count)

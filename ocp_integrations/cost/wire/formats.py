@@ -19,7 +19,7 @@ from ocp_integrations.cost.wire.extracted import extracted_reply
 from ocp_integrations.cost.wire.openai_usage import reported_usd
 
 _GZIP_START = b"\x1f\x8b"
-_GROQS_LEAST_SECONDS = 10  # that it bills for a transcription
+_GROQS_LEAST_SECONDS = 10  # Groq bills at least this much for a transcription
 
 
 class _Chat(Exchange):
@@ -71,7 +71,7 @@ class _Messages(Exchange):
 
 class _Gemini(Exchange):
     __slots__ = ()
-    markers = (b'"promptTokenCount"', b'Queries"')  # the second ends each name for a list of searches
+    markers = (b'"promptTokenCount"', b'Queries"')  # the second matches `webSearchQueries` and its kin
 
     def _whole(self, body: bytes, header: Header) -> Reply:
         if body[:16].lstrip().startswith(b"["):  # a stream, asked for without `alt=sse`
@@ -172,7 +172,7 @@ class _Spoken(Struct, gc=False):
 
 
 class _Speech(Exchange):
-    """Only a stream of events has usage. Audio by itself is billed for the characters that were sent."""
+    """Text to speech. Only an event stream has usage; plain audio is billed by the characters sent."""
 
     __slots__ = ()
     reads_body = False
@@ -246,7 +246,7 @@ _EXCHANGES: dict[Format, type[Exchange]] = {
 
 
 def exchange_for(endpoint: Endpoint, body: Body | None) -> Exchange | None:
-    """None when the request's body shows that it is no model request after all.
+    """The `Exchange` for a request, or None if its body shows that it is not a model request after all.
 
     Args:
         endpoint: From `endpoint_of`.
@@ -259,7 +259,7 @@ def exchange_for(endpoint: Endpoint, body: Body | None) -> Exchange | None:
 
 
 def _has_sign(endpoint: Endpoint, body: Body | None) -> bool:
-    """Whether a request shows in another way than by naming a model that it asks one."""
+    """Whether a request that names no model, or is opaque, still looks like a model request."""
     is_unreadable = body is None or (isinstance(body, bytes) and body.startswith(_GZIP_START))
     if endpoint.gap:
         return has_field(body, endpoint.sign) if body and not is_unreadable else bool(endpoint.provider)

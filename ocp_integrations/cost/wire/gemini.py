@@ -100,7 +100,7 @@ def gemini_tokens(usage: Any) -> Tokens | None:
 
 
 def _tokens(counts: list[Any], inward: list[Any], cached: list[Any], outward: list[Any]) -> Tokens | None:
-    """Gemini leaves out a count that is zero, and keeps thoughts and tool results apart from the rest."""
+    """Tokens from Gemini's counts, which omit zeros and list thoughts and tool results separately."""
     counts = [count or 0 for count in counts]
     if not all(map(is_count, counts)):
         return None
@@ -139,7 +139,7 @@ def gemini_tier(usage: Any) -> str | None:
 
 
 def gemini_reply(content: Any, model: str | None = None) -> Reply:
-    """`model` is the requested one, for a reply that names none."""
+    """Read a generateContent or embeddings reply. `model` is the requested one, in case it names none."""
     usage, served = field(content, "usage_metadata"), word(field(content, "model_version"))
     tokens = gemini_tokens(usage) if usage else None
     return Reply(
@@ -185,12 +185,12 @@ def grounding_fees(candidates: Iterable[Any], model: str | None) -> tuple[tuple[
 
 
 def _billed_searches(queries: int, model: str | None) -> int:
-    """Before Gemini 3, a prompt that searched is billed once however many queries it made."""
+    """The searches that are billed. Before Gemini 3, a prompt pays for one however many queries it made."""
     return min(queries, 1) if model and "gemini-2" in model else queries
 
 
 def gemini_stream(events: Iterable[bytes], model: str | None) -> Reply:
-    """Each event has the usage so far."""
+    """Read a stream, in which each event has the usage so far."""
     chunks = [chunk for each in events if (chunk := decoded(each, Content))]
     counted = [chunk for chunk in chunks if chunk.usage_metadata and chunk.usage_metadata.prompt_token_count]
     if not counted:

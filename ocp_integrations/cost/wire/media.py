@@ -24,7 +24,7 @@ class Images(Result, gc=False):
 
 
 def embeddings_reply(result: Any) -> Reply:
-    """Also for a rerank that is billed by tokens."""
+    """Read the reply of embeddings, or of a rerank that is billed by tokens."""
     get = getter(field(result, "usage"))
     count = get("prompt_tokens") or get("input_tokens") or get("total_tokens")
     tokens = checked_tokens(count, 0, input_includes_cache=True)
@@ -34,14 +34,14 @@ def embeddings_reply(result: Any) -> Reply:
 
 
 def images_reply(result: Any) -> Reply:
-    """Older models are billed by the image, and send no usage."""
+    """Read an image reply. Older models send no usage, and are billed by the image."""
     tokens = image_tokens(field(result, "usage"))
     units = () if tokens else checked_units(images=len(entries(result, "data")))
     return Reply(tokens, word(field(result, "model")), units=units)
 
 
 def image_tokens(usage: Any) -> Tokens | None:
-    """The image tool may report output alone. All output is image unless the usage splits it."""
+    """An image model's tokens, which may be output alone. All output is image unless the usage splits it."""
     get = getter(usage)
     prompt, output, read = get("input_tokens"), get("output_tokens"), get("cached_tokens") or 0
     if not (is_count(prompt) and is_count(output) and is_count(read) and prompt + output and read <= prompt):
@@ -58,7 +58,7 @@ def image_tokens(usage: Any) -> Tokens | None:
 
 
 def audio_reply(result: Any) -> Reply:
-    """For speech and transcription, which are billed by tokens or by the second."""
+    """Read a speech or transcription reply, which is billed by tokens or by the second."""
     usage = field(result, "usage")
     get = getter(usage)
     seconds = get("seconds") or get("prompt_audio_seconds") or field(result, "duration")

@@ -16,7 +16,7 @@ class Generation(Struct, gc=False):
 
 
 def ollama_reply(generation: Any) -> Reply:
-    """From a whole reply, or from a stream's last line."""
+    """Read a whole reply, or a stream's last line."""
     if field(generation, "done_reason") in ("load", "unload"):  # it only moved the model in or out of memory
         return REPLAYED
     prompt, output = field(generation, "prompt_eval_count"), field(generation, "eval_count") or 0

@@ -14,7 +14,7 @@ from ocp_integrations.cost.wire.media import image_tokens
 from ocp_integrations.cost.wire.openai_usage import Usage, openai_tokens, reported_usd
 
 _PENDING = ("queued", "in_progress")
-_FREE_ITEMS = ("message", "reasoning", "function_call")  # of an output: billed by their tokens alone
+_FREE_ITEMS = ("message", "reasoning", "function_call")  # output items with no fee beyond their tokens
 _HOSTED_TOOLS = {
     "web_search_call": "web_searches",
     "file_search_call": "storage_searches",
@@ -66,7 +66,7 @@ def chat_reply(given: Any, *, through_litellm: bool = False) -> Reply:
 
 
 def chat_stream(first: bytes, with_usage: Sequence[bytes]) -> Reply:
-    """Usage comes once at the end or, from servers such as vLLM, as a running total on every chunk."""
+    """Read a stream. Usage comes once at the end or, as from vLLM, as a running total on every chunk."""
     opening = decoded(first, _Chunk) or _Chunk()
     counted = [chunk for each in with_usage if (chunk := decoded(each, _Chunk)) and _usage_in(chunk)]
     last = counted[-1] if counted else opening
@@ -112,7 +112,7 @@ class _ResponseEvent(Struct, gc=False):
 
 
 def responses_reply(given: Any, *, through_litellm: bool = False) -> Reply:
-    """Also for a compaction and a decision, whose usage has the same fields."""
+    """Read a Responses reply, or a compaction or a decision, whose usage has the same fields."""
     response = shaped(given, Response)
     model, response_id = word(response.model), word(response.id)
     if response.status in _PENDING:
@@ -150,7 +150,7 @@ def _tool_fees(response: Any, calls: list[Any]) -> tuple[tuple[str, float], ...]
 
 
 def _image_parts(response: Any, calls: list[Any]) -> tuple[Reply, ...]:
-    """The image tool's tokens are its own model's, and are not in `usage`."""
+    """The image tool's usage as parts. Its tokens belong to its own model, and are not in `usage`."""
     drawn = [call for call in calls if field(call, "type") == "image_generation_call"]
     vectors = [usage for call in drawn if (usage := field(call, "svg_usage"))]
     parts = [Reply(openai_tokens(usage), word(field(usage, "model"))) for usage in vectors]
@@ -163,6 +163,6 @@ def _image_parts(response: Any, calls: list[Any]) -> tuple[Reply, ...]:
 
 
 def last_response(first: bytes, with_usage: Sequence[bytes]) -> Response | None:
-    """As a stream last gave it: with its usage if it finished, else as it was created."""
+    """A stream's response as last sent: with its usage if it finished, else as it was created."""
     events = (decoded(each, _ResponseEvent) for each in (*reversed(with_usage), first))
     return next((event.response for event in events if event and event.response), None)

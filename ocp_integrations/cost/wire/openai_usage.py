@@ -129,12 +129,15 @@ def _as_gateways_count(usage: Usage, prompt: Any, output: Any, read: Any, writte
 
 
 def audio_tokens(heard: Any, said: Any) -> tuple[tuple[str, Any], ...]:
-    """For `Tokens.other`."""
+    """Audio input and output counts as entries of `Tokens.other`."""
     return (("input_audio_tokens", heard), ("output_audio_tokens", said)) if heard or said else ()
 
 
 def with_hidden_reasoning(prompt: Any, output: Any, reasoning: Any, total: Any) -> tuple[Any, Any]:
-    """Output and reasoning. xAI, and Gemini behind some clients, count reasoning only in the total."""
+    """Correct the output and reasoning counts where reasoning shows only in the total.
+
+    xAI reports it so, and so does Gemini behind some clients.
+    """
     if int is type(total) is type(prompt) is type(output):
         surplus = total - prompt - output
         if surplus > 0 and reasoning in (None, 0, surplus):
@@ -149,7 +152,7 @@ def reported_usd(usage: Any, *, through_litellm: bool = False) -> float | None:
         return None
     with_own_key = field(usage, "is_byok")
     if through_litellm and with_own_key is None:
-        return None  # LiteLLM writes its own estimate in the same place
+        return None  # LiteLLM writes its own estimate into the same field
     if cost is None:
         return ticks / _TICKS_PER_DOLLAR if is_count(ticks) else None
     charged = dollars(cost.get("total_cost") if isinstance(cost, dict) else cost)
