@@ -26,22 +26,22 @@ def kickoff_started(agent: Any, event: object) -> None:
 
 
 def recall_started(agent: Any, event: MemoryRetrievalStartedEvent) -> None:
-    """`Agent.kickoff` searches its memory, which costs an embedding, ahead of its start event."""
+    """Start the work early: `Agent.kickoff` pays for a memory search before its start event."""
     if event.source_type == "agent_kickoff":
         _start(agent, agent).is_early = True
 
 
 def recall_failed(agent: Any, event: MemoryRetrievalFailedEvent) -> None:
-    """A search that a hook or a limit aborts ends the kickoff, with no further event."""
+    """End a kickoff whose memory search was aborted by a hook or a limit, since no event will follow."""
     work, error = find(Work, agent), sys.exception()
     if work and work.is_early and isinstance(error, HookAborted) and internals.lets_aborts_through():
         work.end("failed", error)
 
 
 def connection_failed(client: object, event: object) -> None:
-    """`Agent.kickoff` raises, ahead of its start event, if it cannot reach one of its MCP servers."""
+    """Record a failed `Agent.kickoff`: with an MCP server unreachable, it raises before its start event."""
     if (agent := internals.agent_waiting_for(client)) is not None:
-        _start(agent, agent).end("failed", "Exception")  # its type is yet to be chosen
+        _start(agent, agent).end("failed", "Exception")  # CrewAI has not yet chosen the error's type
 
 
 def _start(source: object, agent: Any) -> Work:

@@ -1,8 +1,8 @@
-"""Calls that begin, with no start hook, in a thread that has no sink.
+"""Follows the calls that run no start hook, when they begin in a thread that lacks our stream sink.
 
 These are `Flow.resume`, `Crew.replay` and `Agent.kickoff`. Bus handlers collect their first events. At
-CrewAI's next inline hook those are translated in order, and the sink takes over in that hook's context.
-All but the handlers of start events are registered only while such a call is under way.
+CrewAI's next inline hook those are translated in order, and the sink takes over in that hook's context. All
+but the handlers of start events are registered only while such a call is under way.
 """
 
 import threading
@@ -52,7 +52,7 @@ def _give_up(call: "_BusCall") -> None:
         call.kickoff.cut_short()
 
 
-# By execution id. A cancelled call has no end event.
+# The calls being followed, by execution id. The dict is bounded, since a cancelled call has no end event.
 _calls: Leftovers[object, "_BusCall"] = Leftovers(1000, _give_up)
 _this_thread = threading.local()
 
@@ -63,7 +63,7 @@ class _BusCall:
     def __init__(self, source: Any, started: Any) -> None:
         self.source = weakref.ref(source)
         self.waiting: list[tuple[Any, Any]] = []
-        self._context = copy_context()  # stands in for the caller's
+        self._context = copy_context()  # events are translated in this, not in the caller's context
         self._lock = threading.RLock()
         self._context.run(self._start, source, started)
         scope = self.catch_up()
@@ -113,7 +113,10 @@ def receive(source: Any, event: Any) -> None:
 
 
 def hand_over(hook_context: Any) -> bool:
-    """In an inline hook: if this call has been followed over the bus, go on with it in this context."""
+    """In an inline hook: move a call that was followed over the bus to this context.
+
+    False if there is none.
+    """
     if getattr(hook_context.flow, "agent", None) is not None:
         crewai_event_bus.flush(_FLUSH_SECONDS)  # an agent does not wait for its start event's handlers
     crew = hook_context.crew or getattr(hook_context.agent, "crew", None)
@@ -198,7 +201,7 @@ def _can_follow(source: Any, event: Any) -> bool:
 
 
 def _ended_well(call: _BusCall, event: Any) -> bool:
-    """Whether this end event would only repeat what the end hook told."""
+    """Whether this is an agent's completion event, which only repeats what the end hook reported."""
     return bool(call.kickoff and call.kickoff.ended) and isinstance(event, _AGENT_ENDS[0])
 
 

@@ -20,10 +20,11 @@ from ocp_integrations.shim import Guardrail, Model, Piece, Workflow, distinct_na
 _start_time = attrgetter("start_time")
 
 _MOST_TEMPLATES = 10_000
-# Each template, by the hash of a text that was filled in from it, so that no input is kept.
+# Templates, keyed by the hash of the text that was filled in from them, so that no input is kept.
 _templates: OrderedDict[int, str] = OrderedDict()
 
-# Whether a task has a condition on the one before it, and whose output it is given (None: all before it).
+# Whether a task is conditional on the one before it, and which tasks' output it gets (None: all earlier
+# ones).
 _Needs = tuple[bool, tuple[str, ...] | None]
 
 
@@ -34,7 +35,7 @@ class CrewShape(Struct, frozen=True):
     output_files: dict[int, str]
     roles: dict[int, str]
     planning: str | None
-    has_run: bool  # before this kickoff
+    has_run: bool  # whether the crew had run before this kickoff
 
 
 def workflow_of(name: str, *pieces: Piece, **order: Any) -> Workflow:
@@ -69,7 +70,7 @@ def remember_templates(crew: Crew, shape: CrewShape) -> None:
 
 
 def lone_workflow(name: str, agent: Any, guardrails: tuple[Guardrail, ...] = ()) -> Workflow:
-    """An agent or a task that is called by itself."""
+    """The one-piece workflow of an agent or a task that is called by itself."""
     return workflow_of(name, Piece(name, _models_of_agent(agent), guardrails))
 
 
@@ -109,7 +110,7 @@ def models_of(llm: Any) -> tuple[Model, ...]:
 
 
 def _models_of_agent(agent: Any) -> tuple[Model, ...]:
-    """Given `llm=[a, b]`, CrewAI keeps the first in `llm`, and has `router_llm` pick one for each task."""
+    """An agent's models. Given `llm=[a, b]`, CrewAI has `router_llm` pick one for each task, so all count."""
     if agent is None:
         return ()
     fields = vars(agent)
@@ -176,9 +177,9 @@ def _roles(crew: Crew, has_run: bool) -> dict[int, str]:
 def _as_written(thing: Any, field: str, *, has_run: bool = False) -> str | None:
     """A role or an output path as the developer wrote it, such as `{topic} researcher`.
 
-    CrewAI fills inputs in, in place, and keeps the template aside. A copy or a checkpoint of a crew that
-    `has_run` gets only the filled-in text, and takes it for the template. The result is then None, unless
-    this process saw the original.
+    CrewAI overwrites the field with the filled-in text, and keeps the template elsewhere. A copy or a
+    checkpoint of a crew that `has_run` gets only the filled-in text, and takes it for the template. The
+    result is then None, unless this process saw the original.
     """
     text: str = getattr(thing, field)
     try:

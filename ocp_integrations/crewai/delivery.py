@@ -51,7 +51,7 @@ def _connect() -> None:
         for kind in bus_fallback.STARTS:
             crewai_event_bus.register_handler(kind, bus_fallback.receive)
         add_locator(_locate, outlasts_run=True)
-        before_flush(scopes.here)  # which writes a kickoff that was interrupted there
+        before_flush(scopes.here)  # `here` writes a kickoff that was interrupted in the flushing thread
     events.add_sink()
 
 

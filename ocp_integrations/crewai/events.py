@@ -62,7 +62,7 @@ _TRANSLATORS: dict[type, Callable[[Any, Any], object]] = {
 
 
 def sink(source: Any, event: Any) -> None:
-    """CrewAI calls this for every event, each streamed token too. What it raises reaches the emitter."""
+    """The stream sink, which CrewAI calls for every event and token. What it raises reaches the emitter."""
     kind, stop = type(event), None
     if kind is llm_events.LLMCallStartedEvent:
         stop = requests.start_or_refuse(source, event)

@@ -19,7 +19,7 @@ from ocp_integrations.crewai.hooks import Hook
 from ocp_integrations.crewai.scopes import Error, Kickoff, Scope, find, here, kickoff_of
 from ocp_integrations.shim import Ending, guarded
 
-# The run's id waits in the pending feedback's metadata, the one thing that CrewAI stores for a resume.
+# The key for the run's id in the pending feedback's metadata, the one thing that CrewAI stores for a resume.
 _RUN_ID = "ocp_run_id"
 _BOUNDARIES = (InterceptionPoint.EXECUTION_START, InterceptionPoint.EXECUTION_END)
 
@@ -51,7 +51,8 @@ class FlowKickoff(Kickoff):
             method.cut_short()
         self.is_paused = ending == "paused"
         if self.is_paused and self.lacks_end_event and self.coroutine and (call := self.coroutine()):
-            weakref.finalize(call, _END.release, self)  # only that hook tells if the pause cannot be saved
+            # keep the end hook: nothing else reports a failure to save the pause
+            weakref.finalize(call, _END.release, self)
         else:
             _END.release(self)
         super().end(ending, error)
@@ -65,7 +66,7 @@ class Method(Scope):
         self.kickoff = kickoff
         self.place = self.step = kickoff.call.start_step(name, work=name)
         self.asked_us: int | None = None
-        # The resume is this method's directive.
+        # A resumed method needs no `directive` event of its own, since the resume has one.
         self.awaits_feedback = name in kickoff.shape.asks_person and name != kickoff.resumed_method
         kickoff.resumed_method = None
         kickoff.running[self] = None
@@ -108,7 +109,7 @@ def execution_ending(hook_context: Any) -> None:
     flow, error = hook_context.flow, hook_context.error
     kickoff = None if flow is None else find(FlowKickoff, flow)
     if kickoff and not kickoff.ended and (kickoff.lacks_end_event or not kickoff.announced):
-        kickoff.enter()  # and stay, in case a later hook aborts
+        kickoff.enter()  # do not leave it, since a later hook may still abort
         kickoff.end(None if error is None else "failed", error)
     elif error is not None:
         _fail_unsaved_pause(flow, error)
@@ -140,7 +141,7 @@ def flow_failed(flow: Any, event: FlowFailedEvent) -> None:
 
 
 def _fail_unsaved_pause(flow: Any, error: BaseException) -> None:
-    """CrewAI announces a pause before it saves it, so the same call can still raise."""
+    """Fail a run that has just paused: CrewAI announces a pause before it saves it, and saving can raise."""
     latest = kickoff_of(flow)
     if isinstance(latest, FlowKickoff) and latest.is_paused and latest.execution == get_execution_uuid():
         latest.end("failed", error)
@@ -152,7 +153,7 @@ def flow_paused(flow: Any, event: object) -> None:
 
 
 def _end_flow(flow: Any, ending: Ending | None = None, error: Error = None) -> bool:
-    """False if this flow has no kickoff under way here."""
+    """End the flow's kickoff. False if it has none under way here."""
     kickoff = find(FlowKickoff, flow)
     if kickoff is None or kickoff.ended:
         return False

@@ -1,7 +1,8 @@
-"""Our hooks among CrewAI's, kept out of what the host sees.
+"""Our hooks in CrewAI's hook system, hidden from the host.
 
-CrewAI follows each round of hooks with a `HookDispatchedEvent`, which would be an extra frame in a flow's
-stream. It drops that event if a sink raises, and so our sink does when the round had only hooks of ours.
+Each time CrewAI has run the hooks of one point (a round), it emits a `HookDispatchedEvent`, which would be an
+extra frame in a flow's stream. It drops that event if a sink raises, so our sink raises when the round had
+only our hooks.
 """
 
 import threading
@@ -20,14 +21,14 @@ from crewai.hooks.dispatch import get_global_hook_list, get_scoped_hooks, run_ho
 from ocp_integrations.crewai import internals
 from ocp_integrations.shim import LimitExceeded, after_fork, guarded
 
-lock = threading.RLock()  # for all that is registered with CrewAI
+lock = threading.RLock()  # guards everything that we register with CrewAI
 
 # Our hooks in the rounds that CrewAI has yet to announce here.
 _unannounced: ContextVar[frozenset["Hook"]] = ContextVar("ocp_crewai_hooks", default=frozenset())
 
 
 class LimitAborted(HookAborted, LimitExceeded):
-    """`LimitExceeded` as the error that CrewAI lets through its retries, tools and guardrails."""
+    """`LimitExceeded` as a `HookAborted`, which CrewAI's retries, tools and guardrails let through."""
 
     def __init__(self, *limit: Any) -> None:
         LimitExceeded.__init__(self, *limit)
@@ -39,7 +40,7 @@ class Unannounced(Exception):
 
 
 class Hook:
-    """Calls `function` under the guard. If that returns a `LimitExceeded`, the hook aborts with it.
+    """A hook that calls `function` under the guard, and aborts if that returns a `LimitExceeded`.
 
     CrewAI's hooks are global, and slow every kickoff. So each is registered only while someone needs it.
     """
@@ -49,7 +50,7 @@ class Hook:
         self._users: WeakSet[object] = WeakSet()
 
     def __call__(self, context: Any) -> None:
-        listed = self._listed(context) or [self]  # first, since the function may release a hook
+        listed = self._listed(context) or [self]  # list them first, since the function may release a hook
         stop = self._function(context)
         self._hide(listed, aborts=stop is not None)
         if stop is not None:
@@ -64,7 +65,7 @@ class Hook:
 
     @guarded
     def _hide(self, listed: list[object], *, aborts: bool) -> None:
-        """Get ready for the event that announces this round. It also counts the hooks that an abort skips."""
+        """Prepare to hide our hooks from this round's event, which counts even those that an abort skips."""
         if internals.has_sink():
             ours = [hook for hook in listed if isinstance(hook, Hook)]
             _unannounced.set(_unannounced.get().union(ours if aborts else [self]))
@@ -90,7 +91,7 @@ class Hook:
 
 @guarded
 def announces_only_ours(event: HookDispatchedEvent) -> bool:
-    """Whether the sink should stop this event. Beside hooks of the host's, ours is just not counted."""
+    """Whether the sink should drop this event. If the host's hooks ran too, ours only leave its count."""
     point, ran = event.interception_point, _unannounced.get()
     ours = {hook for hook in ran if hook.point == point}
     _unannounced.set(ran - ours)

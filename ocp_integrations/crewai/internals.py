@@ -45,13 +45,13 @@ def add_sink(sink: StreamSink) -> None:
 
 
 def remove_sink() -> None:
-    """CrewAI's own way, a reset, would also drop the sinks that others have added since."""
+    """Remove our sink alone. CrewAI's own way, a reset, would also drop the sinks added since."""
     if sinks := getattr(stream_context, "_stream_sinks", None):
         sinks.set(tuple(each for each in sinks.get() if each is not _our_sink))
 
 
 class _SpareNumber:
-    """Takes the place of the counter that numbers events, for one event and in this context alone."""
+    """Replaces CrewAI's event counter for one event, in this context alone, so that it uses no number."""
 
     def __init__(self) -> None:
         self.counter = base_events._get_or_create_counter()
@@ -65,7 +65,7 @@ class _SpareNumber:
 
 
 def spare_sequence_number() -> None:
-    """Have the next event here use up no number. Tasks share their counter, so it cannot be set back."""
+    """Keep the next event from using a sequence number. Tasks share the counter, so it cannot be set back."""
     with ignoring(AttributeError):  # in a CrewAI that counts otherwise, a number is skipped
         spare = _SpareNumber()
         if not isinstance(spare.counter, _SpareNumber):
@@ -91,7 +91,7 @@ def guardrails_of(task: Any) -> list[Any]:
 
 
 def definition_of(flow: Any) -> FlowDefinition:
-    """A flow made from a declaration has a definition of its own, which its class does not know."""
+    """A flow's definition. A flow made from a declaration has its own, which its class does not know."""
     try:
         definition: FlowDefinition = _private(flow, "_definition")
     except LookupError:
@@ -161,7 +161,8 @@ def agent_waiting_for(client: object) -> Any:
         frames = {frame.f_code.co_name: frame for frame, _ in walk_stack(top)}
         resolving, preparing = frames.get("_resolve_native"), frames.get("_prepare_kickoff")
         if resolving and preparing and resolving.f_locals.get("discovery_client") is client:
-            is_optional = "_resolve_amp" in frames  # a server that is named by a string
+            # the kickoff goes on without a server that is named by a string
+            is_optional = "_resolve_amp" in frames
             return None if is_optional else preparing.f_locals.get("self")
     return None
 

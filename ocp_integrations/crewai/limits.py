@@ -36,7 +36,10 @@ HOOKS = Hook(InterceptionPoint.POST_STEP, _ending), Hook(InterceptionPoint.EXECU
 
 
 def outcome_in(run: LiveRun, ending: Ending | None, error: BaseException | str | None) -> Outcome:
-    """The outcome of work that raised. In a stopped run the limit is the cause, and is set as the error's."""
+    """The outcome of some work.
+
+    A failure in a stopped run is the limit's, which becomes the error's cause.
+    """
     stop = stopped_by(run) if ending == "failed" else None
     if stop is None:
         return Outcome(ending or "finished", error)

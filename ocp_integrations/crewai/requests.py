@@ -28,7 +28,8 @@ from ocp_integrations.shim import (
     whereabouts,
 )
 
-# Open requests kept for a context. They nest when an LLM object runs a tool, and cancelled ones never end.
+# The most open requests kept for a context. They nest when an LLM object runs a tool, and cancelled ones
+# never end.
 _MOST_OPEN = 8
 
 
@@ -51,7 +52,10 @@ _remote: ContextVar[Request | None] = ContextVar("ocp_crewai_remote_agent", defa
 
 @guarded
 def start_or_refuse(llm: Any, event: LLMCallStartedEvent) -> LimitExceeded | None:
-    """For a start event that comes inline, and so in time to refuse the call with the returned error."""
+    """Report a model call that is starting, or return the limit's error to refuse it with.
+
+    This is only for an event that comes inline, and so before the request is sent.
+    """
     run, step_key = _payer()
     if run is None:
         return None
@@ -78,7 +82,7 @@ def _report(
 
 
 def remote_agent_asked(source: Any, event: object) -> None:
-    """An agent that is reached over A2A spends in another process, and does not say how much."""
+    """Record an unmetered request: an A2A agent spends in another process, and does not say how much."""
     run, step_key = _payer()
     if run is not None:
         _remote.set(Request(run, step_key, None, None, None))

@@ -50,7 +50,7 @@ class Scope:
         _here.set(self)
 
     def begin(self) -> None:
-        """Start this scope's step if it has none under way, as when a refused task is tried again."""
+        """Start a step for this scope if none is under way, as when a refused task is tried again."""
 
     def cut_short(self, error: Error = None) -> None:
         """End what CrewAI left without an end event."""
@@ -81,7 +81,8 @@ class Scope:
 class Kickoff(Scope):
     """One call of a crew, a flow, an agent or a lone task."""
 
-    coroutine: weakref.ref[Any] | None = None  # of an awaited kickoff, from its first suspension on
+    # an awaited kickoff's coroutine, once it has first been suspended
+    coroutine: weakref.ref[Any] | None = None
     was_cut_short = False
 
     def __init__(self, source: object, workflow: Workflow, resumes: str | None = None) -> None:
@@ -134,7 +135,7 @@ class Kickoff(Scope):
             task.add_done_callback(self._agent_done)
 
     def stop_watching(self) -> None:
-        """The agent has answered. A callback left in place would cost its loop one more turn."""
+        """Stop watching once the agent has answered. The callback would cost its event loop one more turn."""
         if self._task is None and (task := asyncio.current_task()):
             task.remove_done_callback(self._agent_done)
 
@@ -190,16 +191,17 @@ class Kickoff(Scope):
 
 
 def here(*, check_stack: bool = False) -> Scope | None:
-    """The innermost scope. A kickoff that Ctrl-C or a cancellation left behind ends here.
+    """The innermost scope. A kickoff that Ctrl-C or a cancellation left open is ended by this call.
 
-    CrewAI's execution id mostly tells that a kickoff is over. The stack is slower to ask, and is needed
+    CrewAI's execution id usually shows that a kickoff is over. Searching the stack is slower, and is needed
     for a replay or a lone task, which have no id, and for a kickoff that shares its id with the caller.
     """
     scope = _here.get()
     while scope is not None:
         kickoff = scope.kickoff
         if kickoff.ended and not kickoff.was_cut_short:
-            ask_stack = scope is kickoff  # not inside it: an agent that timed out works on in its own scope
+            # not from an inner scope, where an agent that timed out may still be working
+            ask_stack = scope is kickoff
         else:
             ask_stack = check_stack or kickoff.execution is None
         if not kickoff.has_returned(check_stack=ask_stack):

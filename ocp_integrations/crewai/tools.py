@@ -12,7 +12,8 @@ from ocp_integrations.crewai.scopes import here
 from ocp_integrations.crewai.tries import Work
 from ocp_integrations.shim import Step
 
-# Open tool calls kept for a context. They nest when a tool calls a model, and interrupted ones never end.
+# The most open tool calls kept for a context. They nest when a tool calls a model, and interrupted ones never
+# end.
 _MOST_OPEN = 8
 
 # The id of each running tool's caller, and the tool's start in nanoseconds. Innermost first.

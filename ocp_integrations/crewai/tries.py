@@ -18,7 +18,7 @@ _JUDGE_FAILED = "Error while validating the task output"
 class Work(Scope):
     """A task, or an agent that was called by itself. Each try is a step."""
 
-    is_early = False  # its start event is yet to come
+    is_early = False  # true if it began before its start event
 
     def __init__(self, source: object, kickoff: Kickoff, name: str, *, replay: bool = False) -> None:
         super().__init__(source, kickoff)
@@ -26,7 +26,7 @@ class Work(Scope):
         self.name = name
         self.place = self.step = kickoff.call.start_step(name, work=name, replay=replay)
         self.checks_passed = 0  # those that passed are not run again on a later try
-        self.try_is_lost = False  # it failed or was refused, and any more work is the next try
+        self.try_is_lost = False  # the try failed or was refused, so any more work is the next try
         self.answered_us: int | None = None  # when the agent last gave an answer in this try
         self._working = True
         self._agent_started = False
@@ -48,7 +48,7 @@ class Work(Scope):
             self._requests_before, self._call_is_certain = 0, False
 
     def expect_model_call(self, *, certain: bool = False) -> None:
-        """The agent is starting, or with `certain`, is about to call its model."""
+        """Note that a model call is due: the agent is starting or, with `certain`, is about to make one."""
         self._requests_before, self._call_is_certain = self.step.request_count, certain
 
     def count_unreported_call(self, *, only_if_certain: bool = False) -> None:

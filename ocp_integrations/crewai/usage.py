@@ -19,12 +19,12 @@ from ocp_integrations.shim import (
 
 
 def fields_of(llm: Any) -> Json:
-    """Of an LLM object or a model's name. A pydantic model is slow to say that it lacks a field."""
+    """The fields of an LLM object or a model's name, as a dict: a missing pydantic attribute is slow."""
     return {"model": llm} if isinstance(llm, str) else getattr(llm, "__dict__", {})
 
 
 def requested(llm: Any) -> Requested:
-    """From an LLM object, which is also the source of its events, or from a model's name."""
+    """The model, provider and effort of an LLM object, or of a model's name."""
     get = fields_of(llm).get
     provider = "litellm" if get("is_litellm") else word(get("provider"))
     effort = get("reasoning_effort") or field(get("thinking_config"), "thinking_level")
@@ -32,7 +32,7 @@ def requested(llm: Any) -> Requested:
 
 
 def reply_of(usage: Json | None, llm: Json) -> Reply:
-    """From `LLMCallCompletedEvent.usage` and the fields of the event's source."""
+    """Read a `Reply` from `LLMCallCompletedEvent.usage` and the fields of the LLM that emitted it."""
     tokens = _tokens(usage) if usage else None
     if tokens is None:
         return UNMETERED

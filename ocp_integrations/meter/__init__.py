@@ -8,11 +8,10 @@ from ocp_integrations.meter import (
     aiohttp_clients,
     grpc_clients,
     httpx_clients,
+    propagation,
     realtime,
-    threads,
     urllib3_clients,
 )
-from ocp_integrations.meter.greenlets import SpawnHook
 from ocp_integrations.meter.patching import Hook, Patch
 from ocp_integrations.meter.processes import ProcessHook
 
@@ -47,19 +46,19 @@ _CLIENTS = (
 )
 _PATCHES: tuple[Patch | Hook, ...] = (
     *_CLIENTS,
-    Patch("threading", "Thread", "start", threads.start, threads.needs_no_run),
+    Patch("threading", "Thread", "start", propagation.start, propagation.needs_no_run),
     Patch(
         "concurrent.futures.thread",
         "ThreadPoolExecutor",
         "submit",
-        threads.submit,
-        threads.brings_its_context,
+        propagation.submit,
+        propagation.brings_its_context,
     ),
     *(
-        Patch("multiprocessing.pool", "ThreadPool", method, threads.submit_by_name)
+        Patch("multiprocessing.pool", "ThreadPool", method, propagation.submit_by_name)
         for method in "apply_async imap imap_unordered map map_async starmap starmap_async".split()
     ),
-    SpawnHook(),
+    propagation.SpawnHook(),
     ProcessHook(),
 )
 

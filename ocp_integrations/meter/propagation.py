@@ -1,12 +1,15 @@
-"""Carries the run and the step into threads, and none of the host's own context variables."""
+"""Carries the run and the step into threads and greenlets, without the host's own context variables."""
 
 from collections.abc import Callable
-from contextvars import Context
+from contextvars import Context, copy_context
 from functools import partial
 from threading import Thread
 from types import BuiltinMethodType, MethodType
 from typing import Any
 
+from wrapt import register_post_import_hook
+
+from ocp_integrations.meter.patching import Hook
 from ocp_integrations.shim import Position, guarded, position
 
 # Threads that run these modules' functions get no run. A pool's thread serves many callers, so each of its
@@ -17,7 +20,7 @@ _position = guarded(position)
 
 
 def start(wrapped: Any, thread: Thread, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """For `Thread.start`."""
+    """Wraps `Thread.start`."""
     if not needs_no_run(thread) and thread.ident is None:
         here = _position()
         if here is not None:
@@ -26,7 +29,7 @@ def start(wrapped: Any, thread: Thread, args: tuple[Any, ...], kwargs: dict[str,
 
 
 def submit(wrapped: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """For the methods of a pool that take the task's function first."""
+    """Wraps the methods of a pool that take the task's function first."""
     # Another interpreter gets its tasks pickled, and shares no run with this one.
     if args and not brings_its_context(args[0]) and type(pool).__module__ != "concurrent.futures.interpreter":
         here = _position(is_brief=True)
@@ -36,7 +39,7 @@ def submit(wrapped: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[str, Any
 
 
 def submit_by_name(wrapped: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """For multiprocessing's thread pool, which also takes the function as `func=`."""
+    """Wraps the methods of multiprocessing's thread pool, which also take the function as `func=`."""
     if not args and "func" in kwargs:
         args = (kwargs.pop("func"),)
     return submit(wrapped, pool, args, kwargs)
@@ -49,7 +52,7 @@ def needs_no_run(thread: Thread) -> bool:
 
 
 def brings_its_context(function: object) -> bool:
-    """Frameworks and `asyncio.to_thread` hand over a copy of the whole context, which has the run in it."""
+    """Whether this is a `Context.run`, as from `asyncio.to_thread`. That context already has the run."""
     if type(function) is partial:
         function = function.func
     return type(function) is BuiltinMethodType and type(function.__self__) is Context
@@ -69,3 +72,18 @@ def _run_at(here: Position, thread: Thread) -> None:
 
     # A bound method, since Sentry takes `run` apart and calls its function with the thread.
     own["run"] = MethodType(run, thread)
+
+
+class SpawnHook(Hook):
+    """Carries the run into gevent's greenlets, through gevent's own hook."""
+
+    def register(self) -> None:
+        add = guarded(lambda module: module.Greenlet.add_spawn_callback(self.spawned))
+        register_post_import_hook(add, "gevent.greenlet")
+
+    @guarded
+    def spawned(self, greenlet: Any) -> None:
+        # Under gevent a thread is a greenlet too. It may be a pool's, which must keep no run.
+        is_thread = isinstance(getattr(greenlet._run, "__self__", None), Thread)
+        if self.is_on and not is_thread and greenlet.gr_context is None and (here := position()):
+            greenlet.gr_context = Context().run(here.call, copy_context)
