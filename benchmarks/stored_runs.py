@@ -1,6 +1,6 @@
 """Many stored runs for `benchmarks.report`, made faster than they could be recorded.
 
-A few thousand are recorded, with random tokens, tenants and repairs. Each copy of one gets ids and times
+A few thousand are recorded, with random tokens, tenants, tools and repairs. Each copy of one gets ids and times
 of its own. One day is archived for real, and the other days are that file with its dates moved.
 """
 
@@ -35,6 +35,7 @@ WORKFLOW = ocp.Workflow(
     edges=(("plan", "write"), ("write", "review")),
 )
 TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
+SPENT = re.compile(r'"at":(\d+)')
 
 
 @cache
@@ -47,13 +48,15 @@ def recorded(number: int) -> tuple[str, list[str], list[timedelta]]:
     """A run's id, its text between the times, and how long after the start each of those is."""
     chance = random.Random(number)
     refusals, labels = chance.choice((0, 0, 1, 2)), {"tenant": f"t{chance.randrange(50)}"}
-    block = ocp.run(output=scratch().name, acceptance=["approved"], labels=labels)
-    with block as run, ocp.RunRecorder().start_call(WORKFLOW) as call:
+    block = ocp.run(output=scratch().name, acceptance=["approved"], labels=labels, task=f"T-{number % 500}")
+    with block as run, ocp.RunRecorder().start_call(WORKFLOW, session=f"chat-{run.id[-12:]}") as call:
         for position, name in enumerate(["plan", *["write", "review"] * (refusals + 1)]):
             with call.start_step(name) as step:
                 sent, written, cached = (chance.randrange(100, most) for most in (9000, 900, 2000))
                 tokens = ocp.Tokens(input=sent, output=written, cache_read=cached)
                 step.start_request(MODELS[name]).end(ocp.Reply(tokens))
+                if name == "plan":
+                    step.used_tool(chance.choice(("search", "fetch")), chance.randrange(10**6))
             if name == "review":
                 run.verdict("approved", position > 2 * refusals, of="write")
     ocp.flush()
@@ -78,6 +81,7 @@ def write_runs(folder: Path, runs: int, days: int) -> dict:
         times = {each: (start + each).isoformat(timespec="microseconds")[:26] + "Z" for each in set(offsets)}
         text = "".join(piece + times[each] for piece, each in zip(pieces, offsets, strict=False)) + pieces[-1]
         text = text.replace(old_id, run_id).replace(old_id[-12:], segment)
+        text = SPENT.sub(f'"at":{int(start.timestamp())}', text)
         size += (folder / f"{run_id}.ocp.json").write_text(text)
         ids.append(run_id)
     return {"runs": runs, "bytes": size, "id": ids[runs // 2]}
@@ -104,7 +108,6 @@ def fill_archive(folder: Path, runs: int) -> None:
                     columns = [moved(column.combine_chunks(), later) for column in table.columns]
                     writer.write_table(pa.table(columns, schema=table.schema))
     facts |= {"runs": facts["runs"] * days, "bytes": facts["bytes"] * days, "day": day(days // 2)}
-    facts["billed"] = f"{datetime.now(UTC):%Y-%m}"  # spend stays booked at the time of its recording
     (folder / ".facts").write_text(json.dumps(facts))
 
 
@@ -115,6 +118,13 @@ def day(later: int) -> str:
 def moved(values: pa.Array, days: int) -> pa.Array:
     if pa.types.is_timestamp(values.type):
         return pc.add(values, timedelta(days=days))
+    if pa.types.is_string(values.type) and pc.any(pc.starts_with(values, '{"model"')).as_py():
+        coded = values.dictionary_encode()  # price patterns, which hold an epoch time
+        later = (
+            SPENT.sub(lambda at: f'"at":{int(at[1]) + days * 86_400}', each)
+            for each in coded.dictionary.to_pylist()
+        )
+        return pa.array(later).take(coded.indices)
     if pa.types.is_string(values.type):
         for old, new in ((day(0), day(days)), (day(0).replace("-", ""), day(days).replace("-", ""))):
             values = pc.replace_substring(values, old, new)

@@ -16,9 +16,6 @@ if TYPE_CHECKING:
     from ocp_integrations.reading.corpus import Stage
     from ocp_integrations.reading.repricing import WhatIf
 
-# An archive can have millions of runs, tasks or values of a label, and a row takes some 5 kB.
-_MOST_ARCHIVED_ROWS = 50_000
-
 
 def report(
     paths: options.Paths = None,
@@ -56,7 +53,7 @@ def report(
     stages = opening.stages_for(since, until, labels, reprice, prices)
     recorded = swap and _spend_before(swap, paths, stages)
     with opening.opened(paths, [*stages, *filter(None, [swap])]) as corpus:
-        summed = reading.report(corpus, dimensions, _bounded(top, corpus, dimensions))
+        summed = reading.report(corpus, dimensions, top)
 
     def lines() -> "Iterable[Text]":
         from ocp_integrations.views.report import report_lines, what_if_lines
@@ -97,12 +94,6 @@ def caching(
     with opening.opened(paths, opening.stages_for(since, until, labels, reprice, prices)) as corpus:
         summed = reading.caching(corpus, by or ("node", "model"), top)
     _print(summed, corpus, lambda: caching_lines(summed), {} if as_json else None)
-
-
-def _bounded(top: int | None, corpus: "Corpus", dimensions: tuple[str, ...]) -> int | None:
-    """`--top`, which has a default where an archive's rows could fill memory."""
-    may_be_many = all(each in ("run", "task") or each.startswith("label:") for each in dimensions)
-    return _MOST_ARCHIVED_ROWS if top is None and may_be_many and corpus.sources.day_files() else top
 
 
 def _print(

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from functools import cache
 from importlib.util import find_spec
-from itertools import accumulate
+from itertools import accumulate, product
 from operator import attrgetter
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Any, get_args, get_origin, get_type_hints
@@ -17,6 +17,7 @@ from ocp_integrations.reading import flat
 from ocp_integrations.reading.copies import ids_of
 from ocp_integrations.reading.flat import Line, RunRow, ToolLine
 from ocp_integrations.reading.parse import parse
+from ocp_integrations.reading.price_patterns import patterns_of
 from ocp_integrations.reading.run import RunRecord
 from ocp_integrations.reading.sources import DayFile, StoredDocument
 from ocp_integrations.storage.remote_tree import RemoteFile
@@ -33,9 +34,27 @@ class _Document(Struct):
     json: str
 
 
+class _Line(Line):
+    kind: int = 0
+    pattern: str | None = None
+
+
 # A run's lines with no keys, added up. Most reports need no more, and read a quarter as much.
 _TOTALLED = tuple(name for name in flat.MEASURES if name not in ITEMS)
-_Total = defstruct("_Total", [(name, get_type_hints(Line)[name]) for name in (*flat.MARKS, *_TOTALLED)])
+_Total = defstruct("_Total", [(name, get_type_hints(_Line)[name]) for name in ("kind", "rework", *_TOTALLED)])
+
+# Lines add up if they agree on their marks, and on which measures are unknown. A `kind` numbers each such
+# combination, since a database groups by one number much faster than by twenty fields.
+_MARKS = {
+    "part": ("attempt", "model", "more"),
+    "price": (None, "known", "missing", "missing_again", "unsplit"),
+    "basis": (None, "allocated", "kept"),
+    "gap": (None, "lost", "usage", "usage_again"),
+    "rework": (False, True),
+}
+_COMBINATIONS = list(product(*_MARKS.values()))
+_NUMBERS = {marks: number for number, marks in enumerate(_COMBINATIONS)}
+_marks_of, _totalled_of = attrgetter(*_MARKS), attrgetter(*_TOTALLED)
 
 
 class _Stored(Struct):
@@ -44,9 +63,12 @@ class _Stored(Struct):
     last_active: datetime
     tokens: int | None
     configuration: str
-    lines: list[Line]
+    lines: list[_Line]
     totals: list[_Total]  # type: ignore[valid-type]
     tools: list[ToolLine]
+    patterns: list[str]
+    has_scores: bool  # these two let a query skip whole row groups
+    has_preferences: bool
     ids: list[str]
     documents: list[_Document]
     schema_version: int
@@ -87,14 +109,19 @@ def _arrow_type(python_type: Any) -> "pa.DataType":
 def row_of(run: RunRecord, documents: Sequence[StoredDocument]) -> tuple[Any, ...]:
     """The values of a run's row, in the order of `schema`."""
     lines = flat.itemized_lines_of(run)
+    patterns = [each for attempt in run.attempts for each in patterns_of(attempt)]
+    row = flat.run_row(run)
     return (
-        *structs.astuple(flat.run_row(run)),
+        *structs.astuple(row),
         last_active(run),
         run.spend.tokens,
         bytes(run.document.run.configuration).decode(),
-        list(map(structs.astuple, lines)),
+        [(*structs.astuple(line), _kind(line), each) for line, each in zip(lines, patterns, strict=True)],
         _totals(lines),
         list(map(structs.astuple, flat.tool_lines_of(run))),
+        list(dict.fromkeys(filter(None, patterns))),
+        bool(row.scores),
+        bool(row.preference_ids),
         list(dict.fromkeys(name for each in documents for name in ids_of(each.run))),
         [(each.name, each.content.data.decode()) for each in documents],
         SCHEMA_VERSION,
@@ -102,16 +129,22 @@ def row_of(run: RunRecord, documents: Sequence[StoredDocument]) -> tuple[Any, ..
     )
 
 
+def _kind(line: Line, measures: Sequence[str] = flat.MEASURES) -> int:
+    unknown = sum([1 << at for at, name in enumerate(measures) if getattr(line, name) is None])
+    return unknown * len(_NUMBERS) + _NUMBERS[_marks_of(line)]
+
+
+def marks_of_kind(kind: int) -> dict[str, Any]:
+    return dict(zip(_MARKS, _COMBINATIONS[kind % len(_COMBINATIONS)], strict=True))
+
+
 def _totals(lines: list[Line]) -> list[tuple[Any, ...]]:
-    """Lines add up if they agree on their marks, and on which measures are unknown."""
-    marks_of, measures_of = attrgetter(*flat.MARKS), attrgetter(*_TOTALLED)
     groups = defaultdict(list)
     for line in lines:
-        measures = measures_of(line)
-        groups[marks_of(line), tuple(each is None for each in measures)].append(measures)
+        groups[_kind(line, _TOTALLED), line.rework].append(_totalled_of(line))
     return [
-        (*marks, *(None if column[0] is None else sum(column) for column in zip(*rows, strict=True)))
-        for (marks, _), rows in groups.items()
+        (*key, *(None if column[0] is None else sum(column) for column in zip(*rows, strict=True)))
+        for key, rows in groups.items()
     ]
 
 

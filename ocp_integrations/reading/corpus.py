@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property, partial, reduce
 from itertools import chain, count, takewhile
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 from ocp_integrations.reading import flat, picking
 from ocp_integrations.reading.archived import Rows, matches_in
 from ocp_integrations.reading.archived_sums import archived_sums
-from ocp_integrations.reading.database import Database
+from ocp_integrations.reading.database import Database, listed
 from ocp_integrations.reading.index import Index
 from ocp_integrations.reading.run import RunRecord
 from ocp_integrations.reading.scan import Scan, ignore
@@ -31,7 +32,8 @@ class Corpus:
         locations: By default `OCP_OUTPUT`, else `ocp-runs`. They are listed at once.
         stages: Functions that filter or change the runs. Put `Selection`s first: runs that they rule out
             are not read. With no other stage, sums and rankings come from the archive's columns, which
-            takes a second or two for a million runs. Any other stage needs every archived document.
+            takes a second or two for a million runs. So do sums after `Repricing` and `WhatIf`. Any other
+            stage needs every archived document.
         workers: How many processes may read.
         progress: Called with the number of files read, and the number to read.
 
@@ -60,7 +62,7 @@ class Corpus:
         self._survey: Survey[Any] | None = None
         selections: list[Any] = list(takewhile(lambda stage: type(stage) is Selection, self._stages))
         self.rows = Rows(reduce(and_, selections, Selection()))
-        self.only_selects = len(selections) == len(self._stages)
+        self.later_stages = self._stages[len(selections) :]
 
     @property
     def skipped(self) -> list[Skipped]:
@@ -109,8 +111,8 @@ class Corpus:
 
         scan = self.scan(partial(sums_of, questions))
         merge(scan.loose_summaries())
-        if self.only_selects:
-            merge(scan.archive.ask(scan.rest, partial(_sums_from_columns, scan, answers)))
+        if _only_price(self.later_stages):
+            merge(scan.archive.ask(scan.rest, partial(_sums_from_columns, scan, self.later_stages, answers)))
         else:
             merge(scan.archived_summaries())
         return answers
@@ -162,19 +164,46 @@ def _staged_summary(summarize: Summarize[T], stages: Iterable[Stage], runs: Iter
     return summarize(staged(runs, stages))
 
 
-def _sums_from_columns(scan: Scan[list[Sums]], loose: list[Sums], files: list[DayFile]) -> list[list[Sums]]:
-    """A file that was made under other rules than today's is read through its documents."""
+def _only_price(stages: Sequence[Stage]) -> bool:
+    if not stages:
+        return True
+    from ocp_integrations.reading.repricing import Repricing, WhatIf  # which import the price table
+
+    return all(type(stage) in (Repricing, WhatIf) for stage in stages)
+
+
+def _sums_from_columns(
+    scan: Scan[list[Sums]], pricing: Sequence[Any], loose: list[Sums], files: list[DayFile]
+) -> list[list[Sums]]:
+    """The archive's parts of the answers.
+
+    Documents are read for a file that was made under other rules than today's, and for the runs that
+    their columns cannot reprice.
+    """
     if not files:
         return []
-    with Database(files) as database:
+    with ExitStack() as stack:
+        database = stack.enter_context(Database(files))
         versions = database.rules_versions()
         current = [file for file in files if versions.get(file) == flat.VERSION]
-        if current == files:
-            return [[archived_sums(database, scan.rest.where(files), each) for each in loose]]
-    outdated = [file for file in versions if versions[file] != flat.VERSION]
-    parts = list(scan.summaries_of(matches_in(outdated, scan.rest)))
-    whole = [Sums(replace(each.question, top=None)) for each in loose] if outdated else loose
-    return parts + _sums_from_columns(scan, whole, current)
+        parts = list(scan.summaries_of(matches_in([*versions.keys() - current], scan.rest)))
+        if not current:
+            return parts
+        if current != files:
+            database = stack.enter_context(Database(current))
+        where, repriced = scan.rest.where(current), None
+        if pricing:
+            from ocp_integrations.reading.archived_prices import Repriced
+
+            repriced = Repriced(database, where, pricing, [each.question for each in loose])
+            if repriced.by_document:
+                is_unsettled = f"id IN {listed(repriced.by_document)}"
+                parts += scan.summaries_of(matches_in(current, replace(scan.rest, condition=is_unsettled)))
+                where += f" AND NOT {is_unsettled}"
+        return [
+            *parts,
+            [archived_sums(database, where, known, repriced) for known in zip(loose, *parts, strict=True)],
+        ]
 
 
 def _file_names(name: str) -> Iterator[str]:

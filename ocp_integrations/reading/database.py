@@ -67,6 +67,10 @@ class Database:
         self._check_unchanged()
         return found
 
+    def keep(self, table: str, query: str) -> None:
+        """Hold a query's rows in memory, for later statements."""
+        self.rows(f"CREATE OR REPLACE TEMP TABLE {table} AS {query}")
+
     def rules_versions(self) -> dict[DayFile, int]:
         """Of the files that have rows. Refuses a file that this release cannot read."""
         versions = {}

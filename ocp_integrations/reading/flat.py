@@ -14,14 +14,12 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from ocp_integrations.cost import charges
 from ocp_integrations.cost.charges import MEASURES
 from ocp_integrations.reading.configurations import Setup, Use
 from ocp_integrations.reading.run import RunRecord
 from ocp_integrations.reading.spend import Line, attempt_lines, hour_of
 
 __all__ = [
-    "MARKS",
     "MEASURES",
     "Line",
     "RunRow",
@@ -33,7 +31,6 @@ __all__ = [
 ]
 
 VERSION = 1  # raise it when a document would give other rows than before
-MARKS = (*charges.MARKS, "rework")
 SEVERAL = "(several)"
 
 

@@ -118,7 +118,7 @@ def _searches(corpus: "Corpus", start: str) -> Iterator[Rows]:
 
 def _best(corpus: "Corpus", scan: Scan[list[Rank]], value: str, count: int) -> list[Rank]:
     ranks = set(chain.from_iterable(scan.loose_summaries()))
-    if corpus.only_selects:
+    if not corpus.later_stages:
         columns = f"{value}, id, {_STARTED}"
         ranks.update(
             map(Rank._make, scan.archive.select(columns, scan.rest, f"ORDER BY ALL DESC LIMIT {count}"))

@@ -9,11 +9,12 @@ from ocp_integrations.cost.charges import Spend
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.reading.asking import LeftOut, ask
 from ocp_integrations.reading.configurations import configuration_from, departures, pool_names
+from ocp_integrations.reading.corpus import Corpus
 from ocp_integrations.reading.flat import SEVERAL, setup_from
 from ocp_integrations.reading.rows import SPEND_KEYS, STATS_KEYS, Row, RunStats, whole_row
 from ocp_integrations.reading.run import RunRecord
 from ocp_integrations.reading.sources import Skipped
-from ocp_integrations.reading.sums import LABEL, OTHERS, PERIODS, Key, Question, Sums, ToolSums
+from ocp_integrations.reading.sums import CUT, LABEL, PERIODS, Key, Question, Sums, ToolSums, row_values
 
 _OF_LINE = ("model", "provider", "node", "tool", "harness", "cause", "outcome", "session")
 _OF_RUN = ("workflow", "configuration", "task", "acceptance", "ending", "run", *PERIODS)
@@ -23,6 +24,8 @@ DIMENSIONS = (*_OF_LINE, *_OF_RUN, f"{LABEL}KEY")
 _COLUMNS = {"tool": "tools", "configuration": "setup", "acceptance": "result", "run": "id"}
 # Attempts carry these, but most runs have one of each, and then the rows are of whole runs.
 _OFTEN_WHOLE = frozenset(("harness", "session"))
+# An archive can have millions of runs, tasks or values of a label, and a row takes some 5 kB.
+_MOST_ARCHIVED_ROWS = 10_000
 _PERIOD_FORMATS = {"hour": "%Y-%m-%dT%H:00Z", "day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}
 
 
@@ -34,7 +37,7 @@ class Report:
         runs: How many runs were read, not counting `outside_runs`.
         outside_runs: How many documents held requests made outside any run. Their dollars are in the rows.
         itemized: Whether the rows know what caching saved.
-        others: With `top`, the sum of the rows that were cut.
+        others: The sum of the rows that were cut, if any were.
 
     Examples:
         >>> report(Corpus(), by="workflow").total.spend.usd
@@ -82,7 +85,8 @@ def report(runs: Iterable[RunRecord], by: str | Iterable[str] = "model", top: in
     Args:
         runs: A `Corpus`, or any runs.
         by: Names, or one string with commas. Periods go by the run's start, in UTC.
-        top: Keep this many rows, the dearest. Without it, periods are in order and all else dearest first.
+        top: Keep this many rows, the dearest. Without it, periods are in order and all else dearest first,
+            and a corpus that has an archive gives the dearest 10,000. `Report.others` has the rest.
 
     Examples:
         >>> for row in report(Corpus("ocp-runs"), by="workflow", top=10).rows:
@@ -115,12 +119,17 @@ def _report(
 ) -> Report:
     if top is not None and top < 1:
         raise ValueError("top must be 1 or more")
-    (sums,), left_out = ask(runs, [replace(_question(dimensions, top), itemized=itemized)])
+    has_archive = isinstance(runs, Corpus) and runs.sources.day_files()
+    most = top or (_MOST_ARCHIVED_ROWS if has_archive else None)
+    (sums,), left_out = ask(runs, [replace(_question(dimensions, most), itemized=itemized)])
     grouping = _Grouping(dimensions, sums)
-    rows, total = ranked(grouping.rows.values(), dimensions, by_cost=bool(top)), grouping.total
-    others = None
-    if top:
-        rows, others = _cut(rows, top, total, overlapping="tool" in dimensions)
+    rows, others, total = list(grouping.rows.values()), None, grouping.total
+    if most:
+        rows, others = _cut(rows, dimensions, most, total)
+    if not top:
+        rows = ranked(rows, dimensions)
+    elif "tool" in dimensions:
+        others = None  # its rows overlap
     if not left_out.gap.complete:
         for row in [total] if "run" in dimensions else [total, *rows, *filter(None, [others])]:
             row.add_gap(left_out.gap)
@@ -173,27 +182,25 @@ def _question(by: tuple[str, ...], top: int | None) -> Question:
     may_be_whole = _OFTEN_WHOLE.issuperset(of_line)
     asked = [_COLUMNS.get(name, name) for name in by if may_be_whole or name not in of_line]
     needed = [*(STATS_KEYS if may_be_whole else SPEND_KEYS), *["workflow"] * ("configuration" in by)]
-    # Only a row that is exactly one value of the leading run keys can be ranked by the source.
-    can_rank = not of_line and "configuration" not in by and set(asked).isdisjoint(needed)
     return Question(
         run_keys=tuple(dict.fromkeys([*asked, *needed])),
         line_keys=tuple(_COLUMNS.get(name, name) for name in of_line),
         runs=may_be_whole,
         tools="tool" in by,
-        top=top if can_rank else None,
-        ranked=len(asked),
+        top=top,
+        ranked=tuple(_COLUMNS.get(name, name) for name in by),
     )
 
 
-def _cut(rows: list[Row], top: int, total: Row, *, overlapping: bool) -> tuple[list[Row], Row | None]:
-    rows = sorted(rows, key=lambda row: set(row.key) == {OTHERS})
-    if len(rows) <= top or overlapping:
-        return rows[:top], None
+def _cut(rows: list[Row], by: tuple[str, ...], top: int, total: Row) -> tuple[list[Row], Row | None]:
+    """The dearest rows, and the sum of the rest."""
+    whole = ranked((row for row in rows if CUT not in row.key), by, by_cost=True)
+    rest = [*whole[top:], *(row for row in rows if CUT in row.key)]
     others = Row(stats=total.stats and RunStats())
-    for row in rows[top:]:
+    for row in rest:
         others.add(row)
     others.configuration = None
-    return rows[:top], others
+    return whole[:top], others if rest else None
 
 
 class _Grouping:
@@ -213,14 +220,14 @@ class _Grouping:
         for run_key, runs in sums.runs.items():
             columns = dict(zip(self._run_keys, run_key, strict=True))
             self.counts[columns["outside_runs"]] += runs.count
-            spends = sums.lines.pop(run_key, {})
             if is_whole:
-                row = whole_row(columns, runs, spends)
+                row = whole_row(columns, runs, sums.lines.pop(run_key, {}))
                 self.total.add(row)
                 self._row(columns, row)
             else:
-                self._add_lines(columns, spends)
                 self.total.spend.runs_without_record += runs.count if columns["lacks_record"] else 0
+        for run_key, spends in sums.lines.items():
+            self._add_lines(dict(zip(self._run_keys, run_key, strict=True)), spends)
         for (run_key, line_key, name), tool in sums.tools.items():
             keys = dict(zip((*self._run_keys, *self._line_keys), (*run_key, *line_key), strict=True))
             row = self._row(keys | {"tools": name})
@@ -240,8 +247,7 @@ class _Grouping:
                 spend = spend.for_one_model()
             if columns["lacks_record"]:
                 spend.attempts_without_record = max(1, spend.attempts)
-            keys = dict(zip(self._line_keys, line_key, strict=True))
-            keys |= {name: value for name, value in columns.items() if name not in keys or value != SEVERAL}
+            keys = row_values(columns, dict(zip(self._line_keys, line_key, strict=True)))
             for tool in (keys.get("tools") or "").split("\n"):
                 self._row(keys | {"tools": tool or None}).add_spend(spend, is_rework)
 

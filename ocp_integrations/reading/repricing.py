@@ -21,7 +21,7 @@ from ocp_integrations.reading.run import RunRecord
 PriceSource = Mapping[str, Any] | str | os.PathLike[str] | None
 
 
-class _Pricing(ABC):
+class Pricing(ABC):
     """A cost either has the lines of its bill, or only sums: for the attempt, or for each of its models."""
 
     def __init__(self, prices: PriceSource = None) -> None:
@@ -33,6 +33,9 @@ class _Pricing(ABC):
                 if attempt.cost is not None:
                     self._change(run, attempt, attempt.cost)
             yield run
+
+    def may_change(self, model: str | None, node: str) -> bool:
+        return True
 
     def _change(self, run: RunRecord, attempt: Attempt, cost: Cost) -> None:
         if lines := cost.lines:
@@ -79,7 +82,7 @@ class _Pricing(ABC):
         return None
 
 
-class Repricing(_Pricing):
+class Repricing(Pricing):
     """A stage that prices all spend with your rates over the installed table, as of its own time.
 
     What cannot be repriced keeps its recorded dollars, and its attempt counts in `attempts_not_repriced`.
@@ -110,7 +113,7 @@ class Repricing(_Pricing):
             cost.kept_price = cost.usd is not None
 
 
-class Itemizing(_Pricing):
+class Itemizing(Pricing):
     """A stage that splits dollars by stream where a document does not, if the table gives that total."""
 
     def _change(self, run: RunRecord, attempt: Attempt, cost: Cost) -> None:
@@ -125,7 +128,7 @@ class Itemizing(_Pricing):
                     part.itemized = line
 
 
-class WhatIf(_Pricing):
+class WhatIf(Pricing):
     """A stage that books one model's spend to another, at its prices of today and the same token counts.
 
     Where the other model's price cannot be known, the dollars become unknown.
@@ -152,6 +155,9 @@ class WhatIf(_Pricing):
 
     def covers(self, node: str) -> bool:
         return self.node is None or f"{node}/".startswith(f"{self.node}/")
+
+    def may_change(self, model: str | None, node: str) -> bool:
+        return model in self.models and self.covers(node)
 
     def _change_lines(self, attempt: Attempt, cost: Cost, lines: list[Line]) -> None:
         if not self.covers(attempt.node):

@@ -22,9 +22,10 @@ _BY_TASK = Question(
     ("task", *STATS_KEYS, "complete"),
     ("node", "fee"),
     runs=True,
+    usd=True,
     itemized=True,
     top=MOST_VALUES + 1,
-    ranked=1,
+    ranked=("task",),
 )
 _BY_SETUP = Question(("outside_runs", "setup"), lines=False)
 _BY_LABEL = Question((EACH_LABEL,), lines=False, usd=True, top=MOST_VALUES)

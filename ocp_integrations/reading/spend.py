@@ -115,11 +115,13 @@ def _itemize(line: Line, billed: BillLine) -> None:
         line.cache_saved_usd = billed.saved
 
 
+def main_model_first(attempt: Attempt, bill: list[BillLine]) -> list[BillLine]:
+    return bill if len(bill) == 1 else sorted(bill, key=lambda billed: billed.model != attempt.model_name)
+
+
 def _billed_lines(attempt: Attempt, cost: Cost, bill: list[BillLine], detailed: bool) -> list[Line]:
     lines = []
-    if len(bill) > 1:
-        bill = sorted(bill, key=lambda billed: billed.model != attempt.model_name)
-    for billed in bill:
+    for billed in main_model_first(attempt, bill):
         # Most attempts have one line and no fee, and then `cost` has its sums already.
         if len(bill) == 1 and cost.usd is not None and _STREAMS.issuperset(billed.items):
             own = [_summed_line(attempt, billed.model, cost)]
@@ -163,6 +165,9 @@ def _item_lines(attempt: Attempt, whole: Cost, billed: BillLine) -> list[Line]:
 
 def _token_cost(billed: BillLine, whole: Cost, usd: float | None) -> Cost:
     tokens = billed.tokens
+    reasoning = tokens.reasoning or (None if whole.reasoning_tokens is None else 0)
+    if whole.ext and len(whole.ext.lines or ()) == 1:
+        reasoning = whole.reasoning_tokens  # unknown if any of the line's requests left it out
     return Cost(
         input_tokens=tokens.input,
         cached_input_tokens=tokens.cache_read,
@@ -170,7 +175,7 @@ def _token_cost(billed: BillLine, whole: Cost, usd: float | None) -> Cost:
         cache_creation_5m_tokens=tokens.cache_write_5m,
         cache_creation_1h_tokens=tokens.cache_write_1h,
         output_tokens=tokens.output,
-        reasoning_tokens=tokens.reasoning or (None if whole.reasoning_tokens is None else 0),
+        reasoning_tokens=reasoning,
         usd=usd,
     )
 

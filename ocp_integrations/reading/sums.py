@@ -1,7 +1,7 @@
 """Flat rows grouped and added up. Every report is worked out from these sums alone."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from operator import attrgetter
@@ -12,6 +12,7 @@ from msgspec import Struct
 from ocp_integrations.cost.charges import ITEMS, MEASURES, Spend
 from ocp_integrations.reading.flat import (
     RUN_COLUMNS,
+    SEVERAL,
     Line,
     itemized_lines_of,
     lines_of,
@@ -24,7 +25,7 @@ Key = tuple[Any, ...]
 
 LABEL = "label:"
 EACH_LABEL = "label"
-OTHERS = "(others)"
+CUT = "\0cut"  # stands for the values of a key that `Question.top` leaves out
 PERIODS: dict[str, Callable[[datetime], datetime]] = {
     "hour": lambda time: time.replace(minute=0, second=0, microsecond=0),
     "day": lambda time: PERIODS["hour"](time).replace(hour=0),
@@ -42,15 +43,16 @@ class Question:
             be `label`, whose value is a (key, value) pair: a run is then in a group for each of its labels.
         line_keys: Keys of `Line`, or one of `PERIODS` for its `hour`.
         lines: Add up the lines. Runs are always counted.
-        runs: Fill in the rest of `RunSums`.
-        usd: Fill in `RunSums.usd` even without `runs`, which costs far less than adding up the lines.
+        runs: Fill in the durations, scores and preferences of `RunSums`.
+        usd: Fill in its dollars, which costs far less than adding up the lines.
         tools: Add up the tool lines too, by the `line_keys` that they have; the others are None.
         spent: Keep only the lines that may lie in this window, from `hour` to `last_hour`, and those
             with no `hour`. The end is excluded.
         itemized: Dollars by stream are needed, and must be worked out where a document lacks them.
-        top: Only this many values of the first `ranked` run keys are needed, those with most known
-            dollars. A source may put `OTHERS` in each of those keys for the rest. With `label`, it may
-            leave out each label key that has more values than this, and name it in `Sums.crowded_labels`.
+        top: Only this many combinations of the `ranked` keys are needed, those with most known dollars. A
+            source may put `CUT` in some of those keys for the rest. With `label`, it may leave out each
+            label key that has more values than this, and name it in `Sums.crowded_labels`.
+        ranked: Run keys and line keys.
     """
 
     run_keys: tuple[str, ...] = ()
@@ -62,7 +64,7 @@ class Question:
     spent: tuple[datetime, datetime] | None = None
     itemized: bool = False
     top: int | None = None
-    ranked: int = 0
+    ranked: tuple[str, ...] = ()
 
     @property
     def measures(self) -> tuple[str, ...]:
@@ -141,6 +143,14 @@ class Sums:
     ) -> None:
         self.tools[run_key, line_key, tool].add(calls, errors, seconds)
 
+    def row_keys(self, names: Sequence[str]) -> Iterator[Key]:
+        """The values of some run keys and line keys that occur together."""
+        for run_key in self.runs:
+            of_run = dict(zip(self.question.run_keys, run_key, strict=True))
+            for line_key in self.lines.get(run_key) or [()]:
+                keys = row_values(of_run, dict(zip(self.question.line_keys, line_key, strict=False)))
+                yield tuple(map(keys.get, names))
+
     def merge(self, other: "Sums") -> None:
         """Takes over the other's parts, so that a report with a row for each run holds them once."""
         for run_key, sums in other.runs.items():
@@ -156,6 +166,11 @@ class Sums:
         self.preference_ids |= other.preference_ids
         self.crowded_labels |= other.crowded_labels
         self.configurations = other.configurations | self.configurations
+
+
+def row_values(of_run: dict[str, Any], of_line: dict[str, Any]) -> dict[str, Any]:
+    """A key that both have, such as `session`, is the run's unless it has several."""
+    return of_line | {name: each for name, each in of_run.items() if name not in of_line or each != SEVERAL}
 
 
 def sums_of(questions: Sequence[Question], runs: Iterable[RunRecord]) -> list[Sums]:
@@ -199,9 +214,11 @@ class _Adder:
         question, sums = self._question, self.sums.runs[key]
         sums.count += 1
         if question.runs:
-            _add_figures(sums, run, lines)
-        elif question.usd:
-            sums.usd += _known_usd(lines)
+            _add_figures(sums, run)
+        if question.usd:
+            usd = sum([line.usd for line in lines if line.usd])
+            sums.usd += usd
+            sums.usd_squared += usd * usd
         if question.lines:
             spends, line_key = self.sums.lines[key], self._line_key
             for line in lines:
@@ -212,14 +229,7 @@ class _Adder:
                 self.sums.add_tools(key, tool_key, use.tool, use.calls, use.errors, use.seconds)
 
 
-def _known_usd(lines: list[Line]) -> float:
-    return sum([line.usd for line in lines if line.usd])
-
-
-def _add_figures(sums: RunSums, run: RunRecord, lines: list[Line]) -> None:
-    usd = _known_usd(lines)
-    sums.usd += usd
-    sums.usd_squared += usd * usd
+def _add_figures(sums: RunSums, run: RunRecord) -> None:
     if run.document.run.preferences:
         sums.preferences_won += RUN_COLUMNS["preferences_won"](run)
     if (seconds := run.seconds) is not None:

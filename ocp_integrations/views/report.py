@@ -9,7 +9,7 @@ from ocp_integrations.cost.charges import Spend, counted
 from ocp_integrations.reading import Report, Row, RunStats
 from ocp_integrations.reading.configurations import telling_settings
 from ocp_integrations.reading.records import SEVERAL_MODELS
-from ocp_integrations.reading.sums import OTHERS, ToolSums
+from ocp_integrations.reading.sums import ToolSums
 from ocp_integrations.views.text import (
     NO_VALUE,
     NOTHING,
@@ -68,7 +68,7 @@ def _lines(report: Report, cells_of: Callable[[Row], dict[str, str]], *more_note
         for row in report.rows
     ]
     if report.others:
-        rows.append([OTHERS, *blanks, *cells_of(report.others).values()])
+        rows.append(["(others)", *blanks, *cells_of(report.others).values()])
     total = cells_of(report.total)
     if len(rows) != 1 or report.rows[0].spend != report.total.spend:
         rows.append([("total", "bold"), *blanks, *total.values()])

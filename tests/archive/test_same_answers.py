@@ -4,7 +4,6 @@ import json
 import shutil
 import tempfile
 from datetime import UTC, datetime, timedelta
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -14,7 +13,7 @@ from msgspec.structs import astuple
 
 import ocp_integrations as ocp
 from ocp_integrations.archive import archive_runs, writing
-from ocp_integrations.reading import DIMENSIONS, Corpus, Selection, report
+from ocp_integrations.reading import DIMENSIONS, Corpus, Selection, archived_sums, report, reports
 from ocp_integrations.reading.sums import Question
 from tests.archive.samples import work
 from tests.reading.conftest import bundle  # noqa: F401
@@ -69,9 +68,15 @@ questions = st.builds(
     line_keys=st.sampled_from([(), ("model", "fee"), ("week", "node")]),
     itemized=st.just(True),
     runs=st.booleans(),
+    usd=st.booleans(),
     tools=st.booleans(),
     spent=st.none() | st.tuples(times, times),
-).filter(lambda question: not (question.runs and question.spent))  # a run's figures have no part in a window
+).filter(lambda question: not (question.usd and question.spent))  # a run's figures have no part in a window
+
+
+@pytest.fixture(autouse=True)
+def always_ranking(monkeypatch):
+    monkeypatch.setattr(archived_sums, "_FEW_GROUPS", 0)
 
 
 @st.composite
@@ -157,7 +162,7 @@ def test_any_runs_archived_in_any_order_give_the_same_answers(history, cutoff, s
 
 
 def test_a_report_by_run_over_an_archive_is_cut_and_keeps_its_total(place, cli, monkeypatch):
-    monkeypatch.setattr(import_module("ocp_integrations.cli.report"), "_MOST_ARCHIVED_ROWS", 2)
+    monkeypatch.setattr(reports, "_MOST_ARCHIVED_ROWS", 2)
     place.put(*map(priced, (1, 2, 4, 8)))
     place.archive()
 

@@ -44,7 +44,7 @@ class Cube(NamedTuple):
 
 
 def question_by(*keys: str) -> Question:
-    return Question((*RUN_KEYS, *keys), ("node", "model"), runs=True)
+    return Question((*RUN_KEYS, *keys), ("node", "model"), runs=True, usd=True)
 
 
 def label_values(by_label: Sums) -> dict[str, list[str]]:
