@@ -11,6 +11,11 @@ RATES = {
     "gpt-4o": {"input": 2.0, "cached_input": 1.0, "output": 8.0},
     "claude-sonnet-4-5": {"input": 4.0, "cached_input": 0.4, "output": 20.0},
 }
+PRICES_FILE = "".join(
+    f'models."{model}".{stream} = {rate}\n'
+    for model, rates in RATES.items()
+    for stream, rate in rates.items()
+)
 COUNTS = (
     *(f"{name}_tokens" for name in ("input", "cached_input", "cache_creation", "output", "reasoning")),
     "requests",

@@ -12,7 +12,7 @@ from ocp_integrations.archive.remnants import Remnants
 from ocp_integrations.archive.writing import RowKey, day_file, rewriting, row_keys
 from ocp_integrations.document.vocabulary import DOCUMENT_SUFFIX
 from ocp_integrations.reading.archive_table import last_active
-from ocp_integrations.reading.archived import MAX_TRIES, Rows, day_of
+from ocp_integrations.reading.archived import IDS, MAX_TRIES, Rows, day_of
 from ocp_integrations.reading.copies import WholeRun, ids_of
 from ocp_integrations.reading.database import Database, timestamp
 from ocp_integrations.reading.index import Index
@@ -173,7 +173,7 @@ def _rows_in(files: list[DayFile], rows: Rows) -> Iterable[tuple[DayFile, str, d
         return []
     with Database(files) as database:
         database.rules_versions()
-        found = database.rows(f"SELECT file_index, id, started, ids FROM runs WHERE {rows.where(files)}")
+        found = database.rows(f"SELECT file_index, id, started, {IDS} FROM runs WHERE {rows.where(files)}")
     return ((files[at], run_id, started, ids) for at, run_id, started, ids in found)
 
 

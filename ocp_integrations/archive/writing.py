@@ -1,6 +1,7 @@
 """Replacing a day's file with one that has more rows, or fewer. Readers see the old file or the new."""
 
 import os
+import re
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _GROUP_BYTES = 48 * 1024 * 1024
 _BATCH_BYTES = 4 * 1024 * 1024
 _TEXT = "documents.list.element.json"
+_SELDOM_REPEATS = re.compile(r"id|started|last_active|.*usd|.*seconds|documents\..*")
 
 
 class RowKey(NamedTuple):
@@ -127,8 +129,8 @@ def parquet_writer(target: IO[bytes]) -> "pq.ParquetWriter":
         # No two versions of a file may be equal, since a bucket tells versions apart by their checksum.
         schema().with_metadata({"ocp.write": os.urandom(8).hex()}),
         compression="zstd",
-        compression_level=6,
-        use_dictionary=small,
+        compression_level=9,
+        use_dictionary=[leaf for leaf in small if not _SELDOM_REPEATS.fullmatch(leaf)],
         write_statistics=[leaf for leaf in small if leaf not in ("configuration", "setup")],
     )
 

@@ -59,5 +59,4 @@ def print_lines(lines: "Iterable[Text]") -> None:
 def print_json(value: object) -> None:
     import json
 
-    json.dump(value, sys.stdout, indent=2)
-    print()
+    print(json.dumps(value, indent=2))

@@ -69,7 +69,7 @@ class _Stored(Struct):
     patterns: list[str]
     has_scores: bool  # these two let a query skip whole row groups
     has_preferences: bool
-    ids: list[str]
+    other_ids: list[str]
     documents: list[_Document]
     schema_version: int
     rules_version: int
@@ -122,7 +122,7 @@ def row_of(run: RunRecord, documents: Sequence[StoredDocument]) -> tuple[Any, ..
         list(dict.fromkeys(filter(None, patterns))),
         bool(row.scores),
         bool(row.preference_ids),
-        list(dict.fromkeys(name for each in documents for name in ids_of(each.run))),
+        list(dict.fromkeys(name for each in documents for name in ids_of(each.run) if name != run.id)),
         [(each.name, each.content.data.decode()) for each in documents],
         SCHEMA_VERSION,
         flat.VERSION,

@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 MAX_TRIES = 50
 DAY = "started::DATE::VARCHAR"
+IDS = "list_prepend(id, other_ids)"
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,11 @@ class Rows:
         if self.ids is not None:
             wanted = listed(self.ids)
             # Nearly every run has one id, and a join on that is much faster than a search of each list.
-            among_all = f"list_has_any(ids, ARRAY{wanted})"
-            conditions.append(f"(ids[1] IN {wanted} OR (len(ids) > 1 AND {among_all}))")
+            among_others = f"list_has_any(other_ids, ARRAY{wanted})"
+            conditions.append(f"(id IN {wanted} OR (len(other_ids) > 0 AND {among_others}))")
         if self.id_starts is not None:
             starts = " OR ".join(f"starts_with(each, {text(start)})" for start in self.id_starts)
-            conditions.append(f"len(list_filter(ids, lambda each: {starts or 'false'})) > 0")
+            conditions.append(f"len(list_filter({IDS}, lambda each: {starts or 'false'})) > 0")
         days = {file.day for file in files}
         if left_out := [day + each for day in days for each in self.but.get(day, ())]:
             conditions.append(f"({DAY} || id) NOT IN {listed(left_out)}")

@@ -45,6 +45,7 @@ class _Query:
         self._run_keys = {name: _run_key(name) for name in question.run_keys}
         self._aliases = {name: f"k{at}" for at, name in enumerate(question.run_keys)}
         self._shared_keys = [name for name in question.line_keys if name in question.run_keys]
+        self._is_mixed = " OR ".join(f"{name} = {text(SEVERAL)}" for name in self._shared_keys) or "false"
         self._cut: list[str] = []  # the keys that are `CUT`, but for the values in the table `kept`
         self._is_cut_by_line = False
         self.sums = Sums(question)
@@ -74,6 +75,8 @@ class _Query:
     def _field(self, name: str, unnested: str | None = "lines") -> str:
         if name in PERIODS:
             return f"date_trunc('{name}', line.hour)::TIMESTAMP"
+        if unnested == "totals" and name in self._shared_keys:
+            return self._aliases[name]
         if unnested == "tools" and name == "tools":
             return "NULL::INT"
         changed = self._repriced.fields if self._repriced and unnested == "lines" else {}
@@ -105,9 +108,8 @@ class _Query:
         of_run = [_run_key(name) for name in cut if name in self._aliases or name == "session"]
         if not of_run:
             return
-        is_mixed = " OR ".join(f"{name} = {text(SEVERAL)}" for name in self._shared_keys) or "false"
         ((groups, has_mixed),) = self._database.rows(
-            f"SELECT approx_count_distinct(hash({', '.join(of_run)})), bool_or({is_mixed}) "
+            f"SELECT approx_count_distinct(hash({', '.join(of_run)})), bool_or({self._is_mixed}) "
             f"FROM runs WHERE {self._where}"
         )
         if groups <= max(_FEW_GROUPS, top // 2):
@@ -227,16 +229,29 @@ class _Query:
             self.sums.runs[key].add(RunSums(0, *dollars))
 
     def _add_lines(self) -> None:
+        """`totals` will do for a run unless a key, or a measure that they lack, tells its lines apart."""
         question = self._question
-        needs_lines = question.line_keys or question.spent or question.itemized or self._repriced
-        unnested, measures = "lines" if needs_lines else "totals", question.measures
+        if (
+            question.spent
+            or question.itemized
+            or self._repriced
+            or len(question.line_keys) > len(self._shared_keys)
+        ):
+            self._add_lines_in("lines", "true")
+            return
+        self._add_lines_in("totals", f"({self._is_mixed}) IS NOT TRUE")
+        if self._shared_keys:
+            self._add_lines_in("lines", f"({self._is_mixed})")
+
+    def _add_lines_in(self, unnested: str, of_runs: str) -> None:
+        measures = self._question.measures
         changed = ["changes.price", "changes.basis", "changes.uncached IS NULL"] if self._repriced else []
         for run_key, key, (kind, *values) in self._grouped(
             [f"sum({self._field(name, unnested)})" for name in measures],
-            self._source(unnested=unnested),
+            self._source(unnested=unnested, where=of_runs),
             unnested=unnested,
             apart=["line.kind", *changed],
-            where=_spent(question.spent),
+            where=_spent(self._question.spent),
         ):
             line = Line(**marks_of_kind(kind), **dict(zip(measures, values[len(changed) :], strict=True)))
             if changed:

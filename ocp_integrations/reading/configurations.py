@@ -94,10 +94,22 @@ class _Shape(msgspec.Struct):
 
 @lru_cache(maxsize=512)
 def configuration_from(raw: bytes) -> Configuration | None:
+    """A whole number is the same with `.0` and without, unless the document's own id was made with it."""
     try:
-        stated = msgspec.json.decode(raw, type=Json)
+        as_written = _configuration(msgspec.json.decode(raw, type=Json))
+        if as_written is None or as_written.id == as_written.stated_id:
+            return as_written
+        return _configuration(msgspec.json.Decoder(Json, float_hook=_whole_if_possible).decode(raw))
     except ValueError:
         return None
+
+
+def _whole_if_possible(text: str) -> float:
+    number = float(text)
+    return int(number) if number.is_integer() else number
+
+
+def _configuration(stated: Json) -> Configuration | None:
     workflow, given = stated.get("workflow"), stated.get("settings")
     if not (workflow or given or stated.get("id")):
         return None

@@ -50,7 +50,8 @@ def ids_of(run: RunRecord) -> tuple[str, ...]:
     ids = (run.id,) if run.continues is None else (run.id, run.continues)
     segments = _ext(run).segments
     for segment in segments if isinstance(segments, dict) else ():
-        if (moved := _MOVED.fullmatch(segment)) and run.id.endswith(suffix := f"-{moved[1]}"):
+        moved = segment.endswith("c") and _MOVED.fullmatch(segment)
+        if moved and run.id.endswith(suffix := f"-{moved[1]}"):
             return (*ids, run.id.removesuffix(suffix))
     return ids
 

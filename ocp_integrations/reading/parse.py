@@ -109,7 +109,10 @@ def parse(data: bytes, location: str | None = None) -> RunRecord:
 
 def _is_too_deep(data: bytes) -> bool:
     """Counts the brackets outside strings, without recursing."""
-    if data.count(b"{") + data.count(b"[") <= MAX_DEPTH or not data.lstrip().startswith((b"{", b"[")):
+    openings = (
+        2 * len(data) - len(data.replace(b"{", b"")) - len(data.replace(b"[", b""))
+    )  # `count` is slower
+    if openings <= MAX_DEPTH or not data.lstrip().startswith((b"{", b"[")):
         return False
     marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_STEPS, _ALL_ELSE)
     outside_strings = b"".join(marks.replace(b'""', b"").split(b'"')[::2])

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ocp_integrations.document.vocabulary import DOCUMENT_SUFFIX
 from ocp_integrations.reading.archive_table import last_active
-from ocp_integrations.reading.archived import DAY, Archive, Rows
+from ocp_integrations.reading.archived import DAY, IDS, Archive, Rows
 from ocp_integrations.reading.database import text
 from ocp_integrations.reading.index import day_in
 from ocp_integrations.reading.run import RunRecord
@@ -100,7 +100,7 @@ def _searches(corpus: "Corpus", start: str) -> Iterator[Rows]:
     if day := day_in(start):
         yield replace(corpus.rows, ids={start}, days={day})
     starting = replace(corpus.rows, id_starts={start})
-    exact_first = f"ORDER BY NOT list_contains(ids, {text(start)}) LIMIT {_FEW_MATCHES}"
+    exact_first = f"ORDER BY NOT list_contains({IDS}, {text(start)}) LIMIT {_FEW_MATCHES}"
     archived = Archive(corpus.sources).select(f"id, {DAY}", starting, exact_first)
     loose = [file.base_name for file in islice(corpus.index.named({start}), _FEW_MATCHES)]
     days = {day for _, day in archived}

@@ -38,7 +38,7 @@ class Scan(Generic[T]):
         """Only the chunks that hold a member of a family are summarized again."""
         survey, again = self.survey, []
         for files, chunk in survey.chunks:
-            if all(survey.is_whole(head) for head in chunk.heads if head):
+            if survey.is_all_whole(chunk):
                 yield chunk.summary
             elif whole := self._whole_members(files, chunk):
                 again.append(whole)

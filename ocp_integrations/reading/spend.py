@@ -75,13 +75,15 @@ def hour_of(time: datetime | None) -> datetime | None:
 
 
 def _summed_line(attempt: Attempt, model: str | None, cost: Cost | None) -> Line:
-    line = Line()
-    line.node, line.harness, line.session = attempt.node, attempt.harness, attempt.session
-    line.outcome, line.model = attempt.status, model
-    if attempt.cause:
-        line.cause = attempt.cause.type
-    if attempt.model:
-        line.provider = attempt.model.provider
+    line = Line(
+        node=attempt.node,
+        harness=attempt.harness,
+        session=attempt.session,
+        cause=attempt.cause.type if attempt.cause else None,
+        outcome=attempt.status,
+        provider=attempt.model.provider if attempt.model else None,
+        model=model,
+    )
     if attempt.ext and attempt.ext.tools:
         line.tools = "\n".join(sorted(attempt.tools)) or None
     if cost is None:

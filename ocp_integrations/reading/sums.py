@@ -41,7 +41,8 @@ class Question:
     Attributes:
         run_keys: Columns of `RunRow`, `label:KEY`, or one of `PERIODS` for the run's start. The last may
             be `label`, whose value is a (key, value) pair: a run is then in a group for each of its labels.
-        line_keys: Keys of `Line`, or one of `PERIODS` for its `hour`.
+        line_keys: Keys of `Line`, or one of `PERIODS` for its `hour`. Read one that is also a run key
+            with `row_values`.
         lines: Add up the lines. Runs are always counted.
         runs: Fill in the durations, scores and preferences of `RunSums`.
         usd: Fill in its dollars, which costs far less than adding up the lines.

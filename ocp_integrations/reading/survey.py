@@ -14,11 +14,12 @@ from datetime import datetime
 from functools import partial
 from itertools import chain, islice
 from math import inf
+from operator import attrgetter
 from sys import intern
 from typing import Generic, NamedTuple, TypeVar
 
 from ocp_integrations.document.vocabulary import CONTINUES, PRODUCER_NAME
-from ocp_integrations.reading.archived import DAY, Archive, Rows, day_of
+from ocp_integrations.reading.archived import DAY, IDS, Archive, Rows, day_of
 from ocp_integrations.reading.copies import Resolved, families, ids_of, resolve
 from ocp_integrations.reading.index import Index, day_in, is_misnamed, written_since
 from ocp_integrations.reading.parse import UnreadableError
@@ -102,7 +103,7 @@ class Survey(Generic[T]):
         self._archived = self._related_rows()
         for head in self._heads:
             self.counted[head.day or ""].append(head.ids[0])
-        ids = Counter(chain.from_iterable(head.ids for head in chain(self._heads, self._archived)))
+        ids = Counter(chain.from_iterable(map(attrgetter("ids"), chain(self._heads, self._archived))))
         self._shared_ids = {each for each, count in ids.items() if count > 1}
 
     @property
@@ -116,6 +117,9 @@ class Survey(Generic[T]):
     def is_whole(self, head: Head) -> bool:
         """Whether the document is a run by itself, with no copy and no other part."""
         return self._shared_ids.isdisjoint(head.ids)
+
+    def is_all_whole(self, chunk: Chunk[T]) -> bool:
+        return not self._shared_ids or all(map(self.is_whole, filter(None, chunk.heads)))
 
     def families(self, loose: Iterable[Member]) -> list[list[Member]]:
         """Some loose documents and the archive's related rows, put together."""
@@ -165,7 +169,7 @@ class Survey(Generic[T]):
             recent = written_since(active, {*index.last_named(few), *index.last_uploaded(few)})
             self._search(recent, partial(_is_active_since, _iso_second(active)))
         # A late verdict brings an archived document back without its hint, so the archive is asked for ids.
-        linked = replace(rows, condition="len(ids) > 1") if starts is None else rows
+        linked = replace(rows, condition="len(other_ids) > 0") if starts is None else rows
         archived = self._rows_with(linked)
         self._follow(name for head in archived if len(head.ids) > 1 for name in head.ids)
         if starts is None:
@@ -209,10 +213,11 @@ class Survey(Generic[T]):
                 self._read(self._index.freely_named())
 
     def _read(self, wanted: Iterable[File]) -> None:
-        files = sorted({file for file in wanted if file not in self._seen}, key=_place)
+        files = sorted(set(wanted) - self._seen, key=_place)
         self._seen.update(files)
         chunks, done = list(batched(files, _CHUNK_FILES)), 0
-        readings = mapped(partial(read_chunk, self.summarize), chunks, self.workers)
+        read = partial(read_chunk, self.summarize, checks_names=not self.has_read_all)
+        readings = mapped(read, chunks, self.workers)
         for some, chunk in zip(chunks, readings, strict=True):
             self.chunks.append((some, chunk))
             self._heads += filter(None, chunk.heads)
@@ -243,7 +248,7 @@ class Survey(Generic[T]):
         return rows
 
     def _rows_with(self, rows: Rows) -> list[Head]:
-        return [Head(tuple(ids), day) for ids, day in self._archive.select(f"ids, {DAY}", rows)]
+        return [Head(tuple(ids), day) for ids, day in self._archive.select(f"{IDS}, {DAY}", rows)]
 
 
 def _place(file: File) -> str:
@@ -254,23 +259,25 @@ def first_day(family: list[Member]) -> str:
     return min(each.head.day or "" for each in family)
 
 
-def read_chunk(summarize: Summarize[T], files: list[File]) -> Chunk[T]:
+def read_chunk(summarize: Summarize[T], files: list[File], checks_names: bool = False) -> Chunk[T]:
     notes = Chunk(None)
-    runs = (document.run for document in read_documents(files, notes))
+    runs = (document.run for document in read_documents(files, notes, checks_names))
     summary = summarize(runs)
     for _ in runs:  # a stage may stop early, and each file needs its head
         pass
     return Chunk(summary, notes.heads, notes.skipped, notes.gone, notes.misnamed, notes.has_unhinted)
 
 
-def read_documents(files: Sequence[File], notes: Chunk[None]) -> Iterator[StoredDocument]:
+def read_documents(
+    files: Sequence[File], notes: Chunk[None], checks_names: bool = False
+) -> Iterator[StoredDocument]:
     for at, (file, found) in enumerate(zip(files, _each(_document, files), strict=True)):
         if isinstance(found, StoredDocument):
             run, started = found.run, found.run.started
-            notes.heads.append(Head(ids_of(run), intern(day_of(started)) if started else None))
-            if is_misnamed(file, run, started):
-                notes.misnamed.add(run.id)
-            notes.has_unhinted |= run.document.producer == _FIRST_RELEASE
+            notes.heads.append(Head(ids_of(run), intern(started.date().isoformat()) if started else None))
+            if checks_names:
+                notes.misnamed.update([run.id] if is_misnamed(file, run, started) else ())
+                notes.has_unhinted |= run.document.producer == _FIRST_RELEASE
             yield found
         else:
             notes.heads.append(None)
