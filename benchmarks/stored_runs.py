@@ -1,7 +1,7 @@
 """Many stored runs for `benchmarks.report`, made faster than they could be recorded.
 
-A few thousand are recorded, with random tokens, tenants, tools and repairs. Each copy of one gets ids and times
-of its own. One day is archived for real, and the other days are that file with its dates moved.
+A few thousand are recorded, with random tokens, tenants, tools and repairs. Each copy of one gets ids and
+times of its own. One day is archived for real, and the other days are that file with its dates moved.
 """
 
 import json
@@ -21,6 +21,7 @@ import pyarrow.parquet as pq
 import ocp_integrations as ocp
 from ocp_integrations.archive import archive_runs
 from ocp_integrations.archive.writing import parquet_writer
+from ocp_integrations.reading.price_patterns import pattern_number
 from ocp_integrations.storage.names import new_run_id
 
 ARCHIVED_DAYS, LOOSE_DAYS = 10, 30
@@ -105,7 +106,11 @@ def fill_archive(folder: Path, runs: int) -> None:
             with path.open("wb") as file, parquet_writer(file) as writer:
                 for group in range(original.num_row_groups):
                     table = original.read_row_group(group)
-                    columns = [moved(column.combine_chunks(), later) for column in table.columns]
+                    patterns = moved_patterns(table["patterns"], later)
+                    columns = [
+                        moved(table[name].combine_chunks(), name, later, patterns)
+                        for name in table.column_names
+                    ]
                     writer.write_table(pa.table(columns, schema=table.schema))
     facts |= {"runs": facts["runs"] * days, "bytes": facts["bytes"] * days, "day": day(days // 2)}
     (folder / ".facts").write_text(json.dumps(facts))
@@ -115,23 +120,30 @@ def day(later: int) -> str:
     return (FIRST_DAY + timedelta(days=later)).date().isoformat()
 
 
-def moved(values: pa.Array, days: int) -> pa.Array:
+def moved_patterns(column: pa.ChunkedArray, days: int) -> dict:
+    """Each price pattern, and its number, with what they are some days later."""
+    texts = {
+        each: SPENT.sub(lambda at: f'"at":{int(at[1]) + days * 86_400}', each)
+        for each in pc.list_flatten(column).unique().to_pylist()
+    }
+    return texts | {pattern_number(old): pattern_number(new) for old, new in texts.items()}
+
+
+def moved(values: pa.Array, name: str, days: int, patterns: dict) -> pa.Array:
+    if pa.types.is_struct(values.type):
+        fields = zip(values.flatten(), values.type.names, strict=True)
+        return pa.StructArray.from_arrays(
+            [moved(*each, days, patterns) for each in fields], fields=values.type
+        )
+    if pa.types.is_list(values.type):
+        return pa.ListArray.from_arrays(
+            values.offsets, moved(values.values, name, days, patterns), values.type
+        )
+    if name in ("pattern", "patterns"):
+        return pa.array(map(patterns.get, values.to_pylist()), values.type)
     if pa.types.is_timestamp(values.type):
         return pc.add(values, timedelta(days=days))
-    if pa.types.is_string(values.type) and pc.any(pc.starts_with(values, '{"model"')).as_py():
-        coded = values.dictionary_encode()  # price patterns, which hold an epoch time
-        later = (
-            SPENT.sub(lambda at: f'"at":{int(at[1]) + days * 86_400}', each)
-            for each in coded.dictionary.to_pylist()
-        )
-        return pa.array(later).take(coded.indices)
     if pa.types.is_string(values.type):
         for old, new in ((day(0), day(days)), (day(0).replace("-", ""), day(days).replace("-", ""))):
             values = pc.replace_substring(values, old, new)
-    elif pa.types.is_struct(values.type):
-        return pa.StructArray.from_arrays(
-            [moved(each, days) for each in values.flatten()], fields=values.type
-        )
-    elif pa.types.is_list(values.type):
-        return pa.ListArray.from_arrays(values.offsets, moved(values.values, days), values.type)
     return values

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from math import isclose
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -51,9 +52,9 @@ def report(
         dimensions = checked_dimensions(by or "model")
         swap = _what_if(what_if or [], what_if_node, prices)
     stages = opening.stages_for(since, until, labels, reprice, prices)
-    recorded = swap and _spend_before(swap, paths, stages)
     with opening.opened(paths, [*stages, *filter(None, [swap])]) as corpus:
         summed = reading.report(corpus, dimensions, top)
+    recorded = swap and _spend_before(swap, summed.total.spend, paths, stages)
 
     def lines() -> "Iterable[Text]":
         from ocp_integrations.views.report import report_lines, what_if_lines
@@ -126,11 +127,19 @@ def _what_if(typed: list[str], node: str | None, prices: str | None) -> "WhatIf 
     return WhatIf(models, node, prices or os.environ.get("OCP_PRICES", "").strip() or None)
 
 
-def _spend_before(swap: "WhatIf", paths: list[str] | None, stages: "Sequence[Stage]") -> "Spend":
+def _spend_before(
+    swap: "WhatIf", after: "Spend", paths: list[str] | None, stages: "Sequence[Stage]"
+) -> "Spend":
     """The total as recorded. Fails if the swap would change nothing, as with a mistyped name."""
     from ocp_integrations import reading
+    from ocp_integrations.reading.reports import total_spend
 
     with opening.opened(paths, stages) as corpus:
+        if len(swap.models) == 1:
+            # If the same attempts cost something else, the model was used. That spares a pass over the lines.
+            before = total_spend(corpus)
+            if before.attempts == after.attempts and not isclose(before.known_usd, after.known_usd):
+                return before
         summed = reading.report(corpus, "node,model")
     used = {model for node, model in (row.key for row in summed.rows) if model and swap.covers(node or "")}
     if summed.rows and (unused := swap.models.keys() - used):

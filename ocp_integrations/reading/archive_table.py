@@ -17,7 +17,7 @@ from ocp_integrations.reading import flat
 from ocp_integrations.reading.copies import ids_of
 from ocp_integrations.reading.flat import Line, RunRow, ToolLine
 from ocp_integrations.reading.parse import parse
-from ocp_integrations.reading.price_patterns import patterns_of
+from ocp_integrations.reading.price_patterns import pattern_number, patterns_of
 from ocp_integrations.reading.run import RunRecord
 from ocp_integrations.reading.sources import DayFile, StoredDocument
 from ocp_integrations.storage.remote_tree import RemoteFile
@@ -36,7 +36,7 @@ class _Document(Struct):
 
 class _Line(Line):
     kind: int = 0
-    pattern: str | None = None
+    pattern: int | None = None
 
 
 # A run's lines with no keys, added up. Most reports need no more, and read a quarter as much.
@@ -110,13 +110,14 @@ def row_of(run: RunRecord, documents: Sequence[StoredDocument]) -> tuple[Any, ..
     """The values of a run's row, in the order of `schema`."""
     lines = flat.itemized_lines_of(run)
     patterns = [each for attempt in run.attempts for each in patterns_of(attempt)]
+    numbers = [pattern_number(each) if each else None for each in patterns]
     row = flat.run_row(run)
     return (
         *structs.astuple(row),
         last_active(run),
         run.spend.tokens,
         bytes(run.document.run.configuration).decode(),
-        [(*structs.astuple(line), _kind(line), each) for line, each in zip(lines, patterns, strict=True)],
+        [(*structs.astuple(line), _kind(line), each) for line, each in zip(lines, numbers, strict=True)],
         _totals(lines),
         list(map(structs.astuple, flat.tool_lines_of(run))),
         list(dict.fromkeys(filter(None, patterns))),
@@ -134,6 +135,7 @@ def _kind(line: Line, measures: Sequence[str] = flat.MEASURES) -> int:
     return unknown * len(_NUMBERS) + _NUMBERS[_marks_of(line)]
 
 
+@cache
 def marks_of_kind(kind: int) -> dict[str, Any]:
     return dict(zip(_MARKS, _COMBINATIONS[kind % len(_COMBINATIONS)], strict=True))
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from ocp_integrations.cost.rates import CACHE_READ, CACHE_WRITE
 from ocp_integrations.reading.database import Database, listed, text
-from ocp_integrations.reading.price_patterns import STREAM_DOLLARS, NeedsDocuments, change_of
+from ocp_integrations.reading.price_patterns import STREAM_DOLLARS, NeedsDocuments, change_of, pattern_number
 from ocp_integrations.reading.repricing import Pricing, WhatIf
 from ocp_integrations.reading.sums import Question
 
 _COLUMNS = {
-    "pattern": "VARCHAR",
+    "pattern": "BIGINT",
     "node": "VARCHAR",
     "model": "VARCHAR",
     "provider": "VARCHAR",
@@ -47,7 +47,7 @@ class Repriced:
                 for node in nodes:
                     if change := change_of(pattern, stages, node, fixed):
                         *marks, rates, uncached = change
-                        values = (pattern, node, *marks, *(rates or _NO_RATES), uncached)
+                        values = (pattern_number(pattern), node, *marks, *(rates or _NO_RATES), uncached)
                         changes.append(dict(zip(_COLUMNS, values, strict=True)))
             except NeedsDocuments:
                 unsettled.append(pattern)

@@ -9,7 +9,7 @@ from ocp_integrations.cost.rates import STREAMS
 from ocp_integrations.document.vocabulary import USD_DIGITS
 from ocp_integrations.reading.archive_table import marks_of_kind
 from ocp_integrations.reading.database import Database, label, text, timestamp
-from ocp_integrations.reading.flat import SEVERAL, Line, setup_from
+from ocp_integrations.reading.flat import SEVERAL, Line, ToolLine, setup_from
 from ocp_integrations.reading.sums import CUT, EACH_LABEL, LABEL, PERIODS, Key, RunSums, Sums
 
 if TYPE_CHECKING:
@@ -73,12 +73,12 @@ class _Query:
         return f"{source} {self._repriced.join}" if self._repriced and unnested == "lines" else source
 
     def _field(self, name: str, unnested: str | None = "lines") -> str:
+        if unnested == "tools" and name not in ToolLine.__struct_fields__:
+            return "NULL::VARCHAR"
         if name in PERIODS:
             return f"date_trunc('{name}', line.hour)::TIMESTAMP"
         if unnested == "totals" and name in self._shared_keys:
             return self._aliases[name]
-        if unnested == "tools" and name == "tools":
-            return "NULL::INT"
         changed = self._repriced.fields if self._repriced and unnested == "lines" else {}
         return changed.get(name, f'line."{name}"')
 

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from ocp_integrations.cost.lines import REASONING, WRITE_1H, WRITE_5M
 from ocp_integrations.cost.lines import Line as BillLine
 from ocp_integrations.cost.rates import CACHE_READ, CACHE_WRITE, OUTPUT, STREAMS
+from ocp_integrations.document.text import digest
 from ocp_integrations.reading.records import Attempt, Cost, Document, RunFields
 from ocp_integrations.reading.run import RunRecord
 from ocp_integrations.reading.spend import Line, attempt_lines, main_model_first
@@ -68,6 +69,11 @@ def patterns_of(attempt: Attempt) -> list[str | None]:
     others = len(bill) > 1, len({each.model for each in bill}) > 1
     patterns = (Pattern(each.model, _sample(each), *others) for each in main_model_first(attempt, bill))
     return [_encode(each).decode() for each in patterns]
+
+
+def pattern_number(pattern_json: str) -> int:
+    """What a line holds in place of its pattern: a hash, which is quicker to read and to join on."""
+    return int(digest(pattern_json, 15), 16)
 
 
 def _sample(billed: BillLine) -> BillLine | None:

@@ -114,6 +114,12 @@ def caching(
     return summed
 
 
+def total_spend(runs: Iterable[RunRecord]) -> Spend:
+    """That of any report, for less work."""
+    (sums,), left_out = ask(runs, [Question(SPEND_KEYS)])
+    return _Grouping((), sums).total.spend + left_out.gap
+
+
 def _report(
     runs: Iterable[RunRecord], dimensions: tuple[str, ...], top: int | None, *, itemized: bool
 ) -> Report:
@@ -126,9 +132,9 @@ def _report(
     rows, others, total = list(grouping.rows.values()), None, grouping.total
     if most:
         rows, others = _cut(rows, dimensions, most, total)
-    if not top:
+    if not most or (not top and PERIODS.keys() & dimensions[:1]):
         rows = ranked(rows, dimensions)
-    elif "tool" in dimensions:
+    if top and "tool" in dimensions:
         others = None  # its rows overlap
     if not left_out.gap.complete:
         for row in [total] if "run" in dimensions else [total, *rows, *filter(None, [others])]:

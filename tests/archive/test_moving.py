@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import ocp_integrations as ocp
-from ocp_integrations.reading import Corpus, Selection, flat, report
+from ocp_integrations.reading import Corpus, Selection, archive_table, flat, report
 from ocp_integrations.recording.run import run_of
 from ocp_integrations.storage import parts
 from ocp_integrations.storage.tree import TOMBSTONE
@@ -228,6 +228,7 @@ def test_rows_made_under_other_rules_are_read_and_rewritten_from_their_documents
     with monkeypatch.context() as earlier:
         earlier.setattr(flat, "VERSION", flat.VERSION - 1)
         earlier.setattr(flat, "lines_of", lambda run: [])
+        earlier.setattr(archive_table, "patterns_of", lambda attempt: [])
         place.archive()
     assert report(Corpus()).total.spend.usd == 3
 

@@ -13,11 +13,12 @@ from msgspec.structs import astuple
 
 import ocp_integrations as ocp
 from ocp_integrations.archive import archive_runs, writing
-from ocp_integrations.reading import DIMENSIONS, Corpus, Selection, archived_sums, report, reports
+from ocp_integrations.reading import DIMENSIONS, Corpus, Selection, archived_sums, caching, report, reports
+from ocp_integrations.reading.database import Database
 from ocp_integrations.reading.sums import Question
 from tests.archive.samples import work
 from tests.reading.conftest import bundle  # noqa: F401
-from tests.reading.documents import EXT, RULE, document, priced, record, signal
+from tests.reading.documents import EXT, PRICES, RULE, document, priced, record, signal, spend, workflow
 
 pytestmark = pytest.mark.foreign
 
@@ -171,6 +172,32 @@ def test_a_report_by_run_over_an_archive_is_cut_and_keeps_its_total(place, cli, 
     )
 
     assert (len(cut["rows"]), len(whole["rows"]), cut["others"]["usd"], cut["total"]["usd"]) == (2, 4, 3, 15)
+
+
+@pytest.mark.parametrize(
+    "by",
+    ["run,model", "day,run", "session", "session,node", "run,tool", "run,acceptance", "configuration,task"],
+)
+def test_the_database_gives_only_the_dearest_rows_whatever_the_keys(place, monkeypatch, by):
+    for number in range(1, 41):
+        with ocp.run(task=f"T{number}", prices=PRICES):
+            for session in [f"s{number}", f"t{number}"][: 1 + (number == 39)]:
+                call = ocp.RunRecorder().start_call(workflow("write"), session=session)
+                with call, call.start_step("write") as step:
+                    spend(step, number)
+                    step.used_tool("search", 10**6)
+    expected = report(Corpus(), by, 3).to_json()
+    place.archive()
+    fetched, rows = [], Database.rows
+    monkeypatch.setattr(Database, "rows", lambda *given: fetched.append(rows(*given)) or fetched[-1])
+    monkeypatch.setattr(reports, "_MOST_ARCHIVED_ROWS", 3)
+
+    assert report(Corpus(), by, 3).to_json() == expected
+    by_default = caching(Corpus(), by)
+
+    assert (len(by_default.rows), by_default.total.spend.usd) == (3, 859)
+    assert sum(row.spend.usd for row in (*by_default.rows, by_default.others)) == 859
+    assert max(map(len, fetched)) < 10
 
 
 @pytest.mark.parametrize("top", [1, None])

@@ -1,8 +1,11 @@
 """Runs are pooled by the settings that they ran with, and never by their route."""
 
+import json
+
 import pytest
 
-from ocp_integrations.reading.configurations import Setup, Use, departures, pool_names
+from ocp_integrations.document.configuration_id import configuration_id
+from ocp_integrations.reading.configurations import Setup, Use, configuration_from, departures, pool_names
 
 
 def ran(*, overrides=False, **steps):
@@ -38,3 +41,23 @@ def test_a_pool_is_divided_again_by_the_steps_that_all_its_own_runs_reach():
 
 def test_a_retry_with_a_stronger_model_stays_in_its_pool():
     assert pools(ran(write="a"), ran(write="ab"), ran(write="c"), ran(write="cd")) == [0, 0, 1, 1]
+
+
+def configured(number, stated=False):
+    workflow = {"pieces": [{"id": "a", "width": number}], "control": {"budget": number}}
+    settings = {"a": {"options": {"temperature": number}}}
+    stated_id = configuration_id(workflow, settings) if stated else None
+    return {"id": stated_id, "workflow": workflow, "settings": settings}
+
+
+def test_a_whole_number_gives_the_same_id_however_it_is_written():
+    clean = configured(2, stated=True)
+
+    for written in (clean, configured(2.0), configured(2.0) | {"id": clean["id"]}):
+        assert configuration_from(json.dumps(written).encode()).id == clean["id"]
+
+
+def test_an_id_that_was_made_with_a_decimal_point_stays():
+    written = configured(2.0, stated=True)
+
+    assert configuration_from(json.dumps(written).encode()).id == written["id"]
