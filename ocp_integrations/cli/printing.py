@@ -25,7 +25,7 @@ def input_errors() -> Iterator[None]:
         yield
     except BrokenPipeError:
         raise
-    except (OSError, ValueError, ImportError) as error:
+    except (OSError, ValueError, ImportError, MemoryError) as error:
         fail(f"Error: {error}")
 
 

@@ -1,10 +1,9 @@
 """Pricing stages as SQL: a table of what they do to each price pattern, which the lines are joined with."""
 
-import json
 from collections.abc import Sequence
 
 from ocp_integrations.cost.rates import CACHE_READ, CACHE_WRITE
-from ocp_integrations.reading.database import Database, listed, text
+from ocp_integrations.reading.database import Database, listed, table, text
 from ocp_integrations.reading.price_patterns import STREAM_DOLLARS, NeedsDocuments, change_of, pattern_number
 from ocp_integrations.reading.repricing import Pricing, WhatIf
 from ocp_integrations.reading.sums import Question
@@ -51,8 +50,7 @@ class Repriced:
                         changes.append(dict(zip(_COLUMNS, values, strict=True)))
             except NeedsDocuments:
                 unsettled.append(pattern)
-        rows = f"from_json({text(json.dumps(changes, ensure_ascii=False))}, {text(json.dumps([_COLUMNS]))})"
-        database.keep("changes", f"SELECT unnest({rows}, recursive := true)")
+        database.keep("changes", f"FROM {table(changes, _COLUMNS)}")
         statement = f"SELECT DISTINCT id FROM ({patterns}) WHERE pattern IN {listed(unsettled)}"
         self.by_document = [each for (each,) in database.rows(statement)] if unsettled else []
         nested = (

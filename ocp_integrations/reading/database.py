@@ -3,8 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from glob import escape
 from typing import TYPE_CHECKING, Any
@@ -60,6 +60,8 @@ class Database:
             else:
                 self._connection.execute(f"CREATE OR REPLACE VIEW runs AS {self._local_scan()}")
             found = self._connection.execute(statement).fetchall()
+        except duckdb.OutOfMemoryException as error:
+            raise MemoryError(str(error).partition("\n")[0]) from None
         except duckdb.Error as error:
             self._check_unchanged()
             cause = str(error).partition("\n")[0]
@@ -67,9 +69,18 @@ class Database:
         self._check_unchanged()
         return found
 
-    def keep(self, table: str, query: str) -> None:
+    def keep(self, name: str, query: str) -> None:
         """Hold a query's rows in memory, for later statements."""
-        self.rows(f"CREATE OR REPLACE TEMP TABLE {table} AS {query}")
+        self.rows(f"CREATE OR REPLACE TEMP TABLE {name} AS {query}")
+
+    @contextmanager
+    def limited(self, memory: str) -> Iterator[None]:
+        """In this block, a statement that needs more memory raises `MemoryError`."""
+        self.rows(f"SET memory_limit = {text(memory)}")
+        try:
+            yield
+        finally:
+            self._connection.execute("SET memory_limit = '80%'")
 
     def rules_versions(self) -> dict[DayFile, int]:
         """Of the files that have rows. Refuses a file that this release cannot read."""
@@ -130,6 +141,12 @@ def listed(values: Iterable[str]) -> str:
     """A subquery of texts for `IN`, which streams. With `EXISTS`, DuckDB would hold all the rows."""
     as_json = text(json.dumps(list(values), ensure_ascii=False))
     return f"""(SELECT unnest(from_json({as_json}, '["VARCHAR"]')))"""
+
+
+def table(rows: Sequence[Mapping[str, object]], types: Mapping[str, str]) -> str:
+    """A subquery with these rows, whose columns have these SQL types."""
+    as_json = json.dumps(rows, ensure_ascii=False, default=lambda time: f"{time:%Y-%m-%d %H:%M:%S}")
+    return f"(SELECT unnest(from_json({text(as_json)}, {text(json.dumps([types]))}), recursive := true))"
 
 
 def label(key: str) -> str:

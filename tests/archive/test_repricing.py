@@ -6,7 +6,7 @@ import random
 import pytest
 
 import ocp_integrations as ocp
-from ocp_integrations.reading import Corpus, archived_sums, bill, caching, compare, report
+from ocp_integrations.reading import Corpus, bill, caching, compare, question_sql, report
 from ocp_integrations.reading.archive_table import TableFile
 from ocp_integrations.reading.repricing import Repricing, WhatIf
 from tests.archive.test_same_answers import approximately
@@ -74,7 +74,7 @@ def answers(stages):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_any_requests_cost_the_same_loose_and_archived(place, monkeypatch, seed):
-    monkeypatch.setattr(archived_sums, "_FEW_GROUPS", 0)
+    monkeypatch.setattr(question_sql, "_FEW_GROUPS", 0)
     chance = random.Random(seed)
     for number in range(120):
         model, count = chance.choice(MODELS), chance.choice((1, 1, 1, 2, 3))

@@ -13,7 +13,7 @@ from msgspec.structs import astuple
 
 import ocp_integrations as ocp
 from ocp_integrations.archive import archive_runs, writing
-from ocp_integrations.reading import DIMENSIONS, Corpus, Selection, archived_sums, caching, report, reports
+from ocp_integrations.reading import DIMENSIONS, Corpus, Selection, caching, question_sql, report, reports
 from ocp_integrations.reading.database import Database
 from ocp_integrations.reading.sums import Question
 from tests.archive.samples import work
@@ -77,7 +77,7 @@ questions = st.builds(
 
 @pytest.fixture(autouse=True)
 def always_ranking(monkeypatch):
-    monkeypatch.setattr(archived_sums, "_FEW_GROUPS", 0)
+    monkeypatch.setattr(question_sql, "_FEW_GROUPS", 0)
 
 
 @st.composite
@@ -191,6 +191,8 @@ def test_the_database_gives_only_the_dearest_rows_whatever_the_keys(place, monke
     fetched, rows = [], Database.rows
     monkeypatch.setattr(Database, "rows", lambda *given: fetched.append(rows(*given)) or fetched[-1])
     monkeypatch.setattr(reports, "_MOST_ARCHIVED_ROWS", 3)
+    monkeypatch.setattr(question_sql, "_RANKING_MEMORY", "1kB")  # so that it ranks in shares
+    monkeypatch.setattr(question_sql, "_SHARES", (1, 3))
 
     assert report(Corpus(), by, 3).to_json() == expected
     by_default = caching(Corpus(), by)

@@ -9,9 +9,14 @@ from tests.archive.samples import timed, work
 from tests.archive.test_deleting import *  # noqa: F403
 from tests.archive.test_hints import *  # noqa: F403
 from tests.archive.test_moving import *  # noqa: F403
+from tests.archive.test_repricing import test_ordinary_runs_are_repriced_without_their_documents  # noqa: F401
 from tests.archive.test_safety import *  # noqa: F403
 from tests.archive.test_safety import once_before
-from tests.archive.test_same_answers import test_recorded_runs_give_the_same_output_from_every_command  # noqa: F401
+from tests.archive.test_same_answers import (  # noqa: F401
+    always_ranking,
+    test_recorded_runs_give_the_same_output_from_every_command,
+    test_the_database_gives_only_the_dearest_rows_whatever_the_keys,
+)
 
 
 def test_an_archiver_that_loses_the_race_for_a_file_starts_again(place, monkeypatch):
