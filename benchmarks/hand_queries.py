@@ -94,12 +94,10 @@ def questions(day: str) -> dict[str, list[str]]:
     of_runs = {
         **{name: name for name in ("workflow", "task", "ending", "harness")},
         **{name: f"date_trunc('{name}', started)" for name in ("hour", "week", "month")},
-
-            "day": "day",
-            "acceptance": "result",
-            "configuration": "setup",
-            "label:tenant": "labels['tenant']"
-        ,
+        "day": "day",
+        "acceptance": "result",
+        "configuration": "setup",
+        "label:tenant": "labels['tenant']",
     }
     return {
         **{

@@ -186,6 +186,7 @@ def test_the_database_gives_only_the_dearest_rows_whatever_the_keys(place, monke
                 with call, call.start_step("write") as step:
                     spend(step, number)
                     step.used_tool("search", 10**6)
+    place.total()
     expected = report(Corpus(), by, 3).to_json()
     place.archive()
     fetched, rows = [], Database.rows
