@@ -10,6 +10,8 @@ from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 
 _SINKS = "ocp_integrations.storage.sinks"
+# `install()` imports these, and they import `http.client`. It must not begin while one is half imported.
+_NEEDED = ("http.cookiejar", "httpx", "httpx2", "urllib.request")
 
 
 def environment(run_list_path: str) -> dict[str, str]:
@@ -33,7 +35,8 @@ class _FirstSign:
     """An import finder that finds nothing, and steps aside once it has seen one of `modules`."""
 
     def __init__(self, run_list_path: str, modules: list[str]) -> None:
-        self._run_list_path, self._modules = run_list_path, modules
+        self._run_list_path, self._modules = run_list_path, {*modules, *_NEEDED}
+        self._imported: set[str] = set()
         self._has_installed = False
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
@@ -46,6 +49,8 @@ class _FirstSign:
         return find_spec(name)  # anew, so that the hooks see this import too
 
     def _watch_imports(self) -> None:
+        from functools import partial
+
         from wrapt import register_post_import_hook
 
         from ocp_integrations._guard import guarded
@@ -55,12 +60,16 @@ class _FirstSign:
         attaching.watch_imports()
         register_post_import_hook(guarded(lambda _: RunList(self._run_list_path).listen()), _SINKS)
         for module in self._modules:
-            register_post_import_hook(guarded(self._install), module)
+            register_post_import_hook(partial(guarded(self._install), module), module)
 
-    def _install(self, _: object) -> None:
-        if self._has_installed:
+    def _install(self, imported: str, module: object) -> None:
+        self._imported.add(imported)
+        if self._has_installed or any(name in sys.modules and name not in self._imported for name in _NEEDED):
             return
         self._has_installed = True
+        package, _, name = imported.rpartition(".")
+        if package:  # Python does this after the hook, too late for code of ours that says `http.client`
+            setattr(sys.modules[package], name, module)
         from ocp_integrations.recording.installation import install
         from ocp_integrations.recording.recorder import installed
 

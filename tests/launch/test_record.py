@@ -108,6 +108,15 @@ def test_a_python_without_the_library_runs_and_is_named(tmp_path):
     assert err == "ocp: no runs; a Python that cannot import ocp_integrations went unrecorded\n"
 
 
+@pytest.mark.parametrize(
+    "first", ["http.client", "urllib.request", "http.cookiejar", "http.server", "httpx2"]
+)
+def test_recording_begins_whichever_client_is_imported_first(runs, first):
+    _, err, status = record(f"import {first}; {ASK}")
+
+    assert (err, status) == (f"ocp: 1 run, $0.0100, in {runs.folder}\n", 0)
+
+
 def test_a_limit_holds(provider):
     _, err, status = record(f"for _ in range(10): {ASK}", "--max-requests", "2")
 
