@@ -3,7 +3,6 @@
 import sys
 import weakref
 from contextvars import ContextVar
-from functools import partial
 from typing import Any
 
 from crewai import Crew, Task
@@ -15,12 +14,10 @@ from crewai.events.types.agent_events import (
 from crewai.events.types.crew_events import CrewKickoffCompletedEvent, CrewKickoffFailedEvent
 from crewai.execution import get_execution_uuid
 
-from ocp_integrations.crewai import crew_shape, internals, kickoff_callbacks, limits
-from ocp_integrations.crewai.hooks import LimitAborted
-from ocp_integrations.crewai.kickoff_callbacks import Watcher
+from ocp_integrations.crewai import crew_shape, internals
 from ocp_integrations.crewai.scopes import Error, Kickoff, find, here, kickoff_of, move_to, raised, remember
 from ocp_integrations.crewai.tries import Work
-from ocp_integrations.shim import Ending, guarded
+from ocp_integrations.shim import Ending
 
 # A crew between its start hook and its start event, and its execution's id.
 _starting: ContextVar[tuple[weakref.ref[Crew], str | None] | None] = ContextVar(
@@ -29,8 +26,6 @@ _starting: ContextVar[tuple[weakref.ref[Crew], str | None] | None] = ContextVar(
 
 
 class CrewKickoff(Kickoff):
-    is_in_callbacks = False  # its `after_kickoff` callbacks, which may kick the same crew off again
-
     def __init__(self, crew: Crew, *, announced: bool) -> None:
         self.shape = crew_shape.shape_of(crew)
         self.announced = announced
@@ -59,9 +54,6 @@ def crew_starting(crew: Crew) -> None:
         CrewKickoff(crew, announced=False)
     elif crew.before_kickoff_callbacks:
         _starting.set((weakref.ref(crew), get_execution_uuid()))
-    if crew.before_kickoff_callbacks:
-        watcher = Watcher(interrupted=partial(_end_crew, crew, "canceled"))
-        kickoff_callbacks.watch(crew, "before_kickoff_callbacks", watcher)
 
 
 def join_starting_crew() -> None:
@@ -83,50 +75,39 @@ def crew_started(crew: Crew, event: object) -> None:
         earlier.announced = True
         move_to(earlier)
         return
-    if (stale := find(CrewKickoff, crew)) and not stale.is_in_callbacks:
+    if stale := find(CrewKickoff, crew):
         stale.leave()
         stale.cut_short()
     CrewKickoff(crew, announced=True)
 
 
 def crew_completed(crew: Crew, event: CrewKickoffCompletedEvent) -> None:
-    kickoff = _enter_crew(crew)
-    remember(event.output, kickoff)
-    if crew.after_kickoff_callbacks and not kickoff.is_replay:  # they come next, and can spend or raise
-        kickoff.is_in_callbacks = True
-        watcher = Watcher(partial(_end_crew, crew, "canceled"), partial(_callbacks_returned, crew))
-        kickoff_callbacks.watch(crew, "after_kickoff_callbacks", watcher)
-    else:
-        kickoff.end()
+    remember(event.output, _end_crew(crew, None))
 
 
-def _callbacks_returned(crew: Crew) -> None:
-    if stop := limits.stopped_here():  # a callback caught the refusal
-        raise LimitAborted(*stop.args)
-    _end_crew(crew, None)
+def cancel_interrupted() -> None:
+    """Correct the ending of a crew that had announced its end when Ctrl-C stopped the program."""
+    for kickoff in filter(None, map(kickoff_of, internals.interrupted_outputs())):
+        if not kickoff.was_cut_short:
+            kickoff.was_cut_short = True
+            kickoff.end("canceled")
 
 
 def crew_failed(crew: Crew, event: CrewKickoffFailedEvent) -> None:
-    kickoff_callbacks.unwatch(crew)
     _end_crew(crew, "failed", raised(event.error))
 
 
-@guarded
-def _end_crew(crew: Crew, ending: Ending | None, error: Error = None) -> None:
-    _enter_crew(crew).end(ending, error)
-
-
-def _enter_crew(crew: Crew) -> CrewKickoff:
-    """Come back to the crew's kickoff, to end it."""
+def _end_crew(crew: Crew, ending: Ending | None, error: Error = None) -> Kickoff:
     _starting.set(None)
     kickoff = find(CrewKickoff, crew)
     if kickoff is None:
         kickoff = _join(crew)
     else:
         kickoff.enter()
-    # The scope stays until the call is over, since a failure event can still follow the end event.
+    # `after_kickoff` callbacks come later, and can spend or raise. The scope stays until the call is over.
     if kickoff.execution is None:
         kickoff.leave()
+    kickoff.end(ending, error)
     return kickoff
 
 

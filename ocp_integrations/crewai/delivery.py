@@ -52,6 +52,7 @@ def _connect() -> None:
             crewai_event_bus.register_handler(kind, bus_fallback.receive)
         add_locator(_locate, outlasts_run=True)
         before_flush(scopes.here)  # `here` writes a kickoff that was interrupted in the flushing thread
+        before_flush(crews.cancel_interrupted)
     events.add_sink()
 
 

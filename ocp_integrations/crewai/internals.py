@@ -4,7 +4,7 @@ import sys
 import threading
 from asyncio import Task
 from contextvars import ContextVar
-from traceback import walk_stack
+from traceback import walk_stack, walk_tb
 from types import CoroutineType, FrameType
 from typing import Any, Self
 
@@ -117,6 +117,15 @@ def kickoffs_on_stack(source: object, thread: int) -> int | None:
             count += 1
         frame = frame.f_back
     return count
+
+
+def interrupted_outputs() -> list[object]:
+    """The task outputs of the crews in whose `after_kickoff` callbacks the last uncaught Ctrl-C came."""
+    error = getattr(sys, "last_value", None)
+    frames = walk_tb(error.__traceback__) if isinstance(error, KeyboardInterrupt) else ()
+    kickoffs = (frame.f_locals for frame, _ in frames if frame.f_code.co_name in ("kickoff", "akickoff"))
+    results = (names.get("result") for names in kickoffs if "after_callback" in names)
+    return [output for result in results for output in getattr(result, "tasks_output", ())]
 
 
 def defers_end(flow: Any) -> bool:
