@@ -141,7 +141,7 @@ class RunningTotals:
             requests=streams["requests"] or 0,
             unmetered_requests=spend.attempts_without_usage,
             unpriced_requests=spend.attempts_without_price,
-            known_usd=abs(spend.known_usd),  # what was taken back can leave a zero with a sign
+            known_usd=max(0.0, spend.known_usd),  # what was taken back can leave a trace below zero
             lacks_earlier=lacks_earlier,
         )
 
