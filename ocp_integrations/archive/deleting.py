@@ -11,7 +11,6 @@ from itertools import chain
 from ocp_integrations.archive.remnants import Remnants
 from ocp_integrations.archive.writing import RowKey, day_file, rewriting, row_keys
 from ocp_integrations.document.vocabulary import DOCUMENT_SUFFIX
-from ocp_integrations.reading.archive_table import last_active
 from ocp_integrations.reading.archived import IDS, MAX_TRIES, Rows, day_of
 from ocp_integrations.reading.copies import WholeRun, ids_of
 from ocp_integrations.reading.database import Database, timestamp
@@ -111,7 +110,7 @@ class _Plan:
         self._loose: dict[tuple[str, str], set[RowKey]] = defaultdict(set)  # by folder and day
 
     def matches(self, run: RunRecord) -> bool:
-        before, active = self.selection.until, last_active(run)
+        before, active = self.selection.until, run.last_active
         is_old = before is None or (active is not None and active < before)
         is_named = not self._ids or not self._ids.isdisjoint((*run.part_ids, *ids_of(run)))
         return is_old and is_named and self.selection.keeps(run)

@@ -16,15 +16,16 @@ from datetime import UTC, datetime
 
 from ocp_integrations.archive.writing import Rewrite, RowKey, UnchangedError, day_file, rewriting
 from ocp_integrations.document.vocabulary import DOCUMENT_SUFFIX, PRODUCER_NAME
-from ocp_integrations.reading.archive_table import SCHEMA_VERSION, last_active, require_extra
+from ocp_integrations.reading.archive_table import SCHEMA_VERSION, require_extra
 from ocp_integrations.reading.archived import MAX_TRIES, Rows, day_of
+from ocp_integrations.reading.chunks import Member
 from ocp_integrations.reading.copies import WholeRun
 from ocp_integrations.reading.index import Index
 from ocp_integrations.reading.records import time_of
 from ocp_integrations.reading.scan import ignore
 from ocp_integrations.reading.selection import Selection
 from ocp_integrations.reading.sources import DayFile, File, Skipped, Sources, StoredDocument, checked_output
-from ocp_integrations.reading.survey import Member, Progress, Survey
+from ocp_integrations.reading.survey import Progress, Survey
 from ocp_integrations.reading.workers import threaded
 from ocp_integrations.storage import open_store
 from ocp_integrations.storage.names import ARCHIVE_TABLE, document_name
@@ -159,7 +160,7 @@ class _Day:
         run, now = whole.run, datetime.now(UTC)
         if run.ending in ("paused", "running"):
             return "not ended"
-        if (last_active(run) or now) >= self._before:
+        if (run.last_active or now) >= self._before:
             return "ended too recently"
         if run.continues is not None or (run.producer == PRODUCER_NAME and run.lacks_record):
             return "a part is missing"

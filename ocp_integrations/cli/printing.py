@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NoReturn
 
 import typer
@@ -59,4 +59,9 @@ def print_lines(lines: "Iterable[Text]") -> None:
 def print_json(value: object) -> None:
     import json
 
-    print(json.dumps(value, indent=2))
+    import msgspec
+
+    text = json.dumps(value)  # with `indent`, it takes five times as long
+    with suppress(msgspec.DecodeError):  # a file's name may be no valid text; then it all stays on one line
+        text = msgspec.json.format(text, indent=2)
+    print(text)

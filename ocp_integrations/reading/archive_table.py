@@ -114,7 +114,7 @@ def row_of(run: RunRecord, documents: Sequence[StoredDocument]) -> tuple[Any, ..
     row = flat.run_row(run)
     return (
         *structs.astuple(row),
-        last_active(run),
+        run.last_active,
         run.spend.tokens,
         bytes(run.document.run.configuration).decode(),
         [(*structs.astuple(line), _kind(line), each) for line, each in zip(lines, numbers, strict=True)],
@@ -148,12 +148,6 @@ def _totals(lines: list[Line]) -> list[tuple[Any, ...]]:
         (*key, *(None if column[0] is None else sum(column) for column in zip(*rows, strict=True)))
         for key, rows in groups.items()
     ]
-
-
-def last_active(run: RunRecord) -> datetime | None:
-    """When the run ended; for one that has not, its last sign of life."""
-    times = (attempt.ended or attempt.started for attempt in run.attempts)
-    return run.ended or max(filter(None, times), default=run.started)
 
 
 class TableFile:

@@ -118,7 +118,7 @@ class _Query:
 
     def _add_repriced_dollars(self) -> None:
         row = ["file_index", "file_row_number"]
-        keys = ", ".join([*self._sql.aliases.values(), *row])
+        keys = ", ".join([*self._sql.aliases.values(), *row, *["is_kept"] * bool(self._sql.computed)])
         lines = self._sql.source(row, "lines")
         runs = f"(SELECT {keys}, sum({self._sql.field('usd')}) AS usd FROM {lines} GROUP BY ALL)"
         for key, _, dollars in self._grouped(list(_DOLLARS.values()), runs):

@@ -157,8 +157,6 @@ def _waited_seconds(parts: list[RunRecord]) -> float:
     """The time between one part's last sign of life and the next one's start is a wait too."""
     waited = sum(part.waited_seconds for part in parts)
     for earlier, later in pairwise(parts):
-        times = (attempt.ended or attempt.started for attempt in earlier.attempts)
-        stopped = earlier.ended or max(filter(None, times), default=earlier.started)
-        if stopped and later.started:
+        if (stopped := earlier.last_active) and later.started:
             waited += max(0.0, (later.started - stopped).total_seconds())
     return waited

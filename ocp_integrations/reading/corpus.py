@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from ocp_integrations.reading import flat, picking
 from ocp_integrations.reading.archived import Rows, matches_in
 from ocp_integrations.reading.archived_sums import archived_sums
+from ocp_integrations.reading.chunks import Summarize
 from ocp_integrations.reading.database import Database, listed
 from ocp_integrations.reading.index import Index
 from ocp_integrations.reading.run import RunRecord
@@ -19,7 +20,7 @@ from ocp_integrations.reading.scan import Scan, ignore
 from ocp_integrations.reading.selection import Selection
 from ocp_integrations.reading.sources import DayFile, Skipped, Sources, default_location
 from ocp_integrations.reading.sums import Question, Sums, sums_of
-from ocp_integrations.reading.survey import Progress, Summarize, Survey
+from ocp_integrations.reading.survey import Progress, Survey
 
 T = TypeVar("T")
 Stage = Callable[[Iterator[RunRecord]], Iterator[RunRecord]]
@@ -56,13 +57,14 @@ class Corpus:
         self.locations = [os.fspath(each) for each in locations] or [default_location()]
         self.sources = Sources(self.locations)
         self.index = Index(self.sources)
-        self._stages = tuple(stages)
+        given = tuple(stages)
+        self._stages = (_without_hints, *given)
         self._workers = workers
         self._progress = progress
         self._survey: Survey[Any] | None = None
-        selections: list[Any] = list(takewhile(lambda stage: type(stage) is Selection, self._stages))
+        selections: list[Any] = list(takewhile(lambda stage: type(stage) is Selection, given))
         self.rows = Rows(reduce(and_, selections, Selection()))
-        self.later_stages = self._stages[len(selections) :]
+        self.later_stages = given[len(selections) :]
 
     @property
     def skipped(self) -> list[Skipped]:
@@ -158,6 +160,11 @@ def staged(runs: Iterator[RunRecord], stages: Iterable[Stage]) -> Iterator[RunRe
     for stage in stages:
         runs = stage(runs)
     return runs
+
+
+def _without_hints(runs: Iterator[RunRecord]) -> Iterator[RunRecord]:
+    """A hint (see `storage.hints`) is on its own here if someone has removed its run's file."""
+    return (run for run in runs if run.attempts or run.started or not run.continues)
 
 
 def _staged_summary(summarize: Summarize[T], stages: Iterable[Stage], runs: Iterator[RunRecord]) -> T:

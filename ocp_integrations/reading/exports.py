@@ -6,7 +6,6 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
-from itertools import islice
 from typing import Any, NamedTuple
 
 from ocp_integrations.cost.charges import ITEMS, Spend
@@ -19,6 +18,7 @@ from ocp_integrations.reading.rows import Row
 from ocp_integrations.reading.run import RunRecord
 from ocp_integrations.reading.spend import Line, attempt_lines
 from ocp_integrations.reading.traces import TraceLinks
+from ocp_integrations.reading.workers import batched
 
 _BATCH_ROWS = 10_000
 
@@ -80,7 +80,7 @@ def arrow_reader(table: Table, rows: Iterator[list[Any]]) -> Any:
         datetime: pyarrow.timestamp("us", "UTC"),
     }
     schema = pyarrow.schema((name, types[kind]) for name, kind in table.columns.items())
-    batches = iter(lambda: list(islice(rows, _BATCH_ROWS)), [])
+    batches = batched(rows, _BATCH_ROWS)
     return pyarrow.RecordBatchReader.from_batches(
         schema,
         (pyarrow.record_batch(list(map(list, zip(*each, strict=True))), schema=schema) for each in batches),

@@ -10,8 +10,7 @@ from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
 from ocp_integrations.document.vocabulary import DOCUMENT_SUFFIX
-from ocp_integrations.reading.archive_table import last_active
-from ocp_integrations.reading.archived import DAY, IDS, Archive, Rows
+from ocp_integrations.reading.archived import DAY, IDS, Archive, Rows, day_of
 from ocp_integrations.reading.database import text
 from ocp_integrations.reading.index import day_in
 from ocp_integrations.reading.run import RunRecord
@@ -74,9 +73,7 @@ def costliest(corpus: "Corpus", count: int) -> list[Rank]:
 def in_full(corpus: "Corpus", ranks: list[Rank]) -> list[RunRecord]:
     if not ranks:
         return []
-    days = {
-        datetime.fromtimestamp(each.started, UTC).date().isoformat() for each in ranks if each.started > -inf
-    }
+    days = {day_of(datetime.fromtimestamp(each.started, UTC)) for each in ranks if each.started > -inf}
     ids = frozenset(rank.id for rank in ranks)
     found = _collected(corpus, replace(corpus.rows, ids=ids, days=days))
     runs = {(run.id, _start(run)): run for run in found}
@@ -154,7 +151,7 @@ def _start(run: RunRecord) -> float:
 
 
 def _last_active(run: RunRecord) -> float:
-    return _epoch(last_active(run))
+    return _epoch(run.last_active)
 
 
 def _epoch(time: datetime | None) -> float:

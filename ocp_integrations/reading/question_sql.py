@@ -32,19 +32,21 @@ class QuestionSql:
         run_keys: The SQL of each, over a run's columns.
         shared_keys: Those that runs and lines both have, such as `session`.
         is_mixed: The condition that a run has several values of one of those.
+        computed: More columns for every `source`.
     """
 
     def __init__(self, question: Question, where: str, repriced: "Repriced | None") -> None:
         self.question, self.where, self.repriced = question, where, repriced
         self.run_keys = {name: _run_key(name) for name in question.run_keys}
         self.aliases = {name: f"k{at}" for at, name in enumerate(question.run_keys)}
+        self.computed: list[str] = []
         self.shared_keys = [name for name in question.line_keys if name in question.run_keys]
         self.is_mixed = " OR ".join(f"{name} = {text(SEVERAL)}" for name in self.shared_keys) or "false"
 
     def source(self, columns: Sequence[str] = (), unnested: str | None = None, where: str = "true") -> str:
         """For `FROM`: the run keys with some columns, and a row for each `line` of the list `unnested`."""
         keys = [f"{sql} AS {self.aliases[name]}" for name, sql in self.run_keys.items()]
-        selected = ", ".join([*keys, *columns, *filter(None, [unnested])]) or "1"
+        selected = ", ".join([*keys, *self.computed, *columns, *filter(None, [unnested])]) or "1"
         source = f"(SELECT {selected} FROM runs WHERE {self.where} AND {where})"
         if unnested is None:
             return source
@@ -54,12 +56,11 @@ class QuestionSql:
 
     def field(self, name: str, unnested: str | None = "lines") -> str:
         """A key or a measure of a `line`."""
-        if unnested == "tools" and name not in ToolLine.__struct_fields__:
+        is_only_of_run = unnested == "totals" and name in self.shared_keys
+        if is_only_of_run or (unnested == "tools" and name not in ToolLine.__struct_fields__):
             return "NULL::VARCHAR"
         if name in PERIODS:
             return f"date_trunc('{name}', line.hour)::TIMESTAMP"
-        if unnested == "totals" and name in self.shared_keys:
-            return self.aliases[name]
         changed = self.repriced.fields if self.repriced and unnested == "lines" else {}
         return changed.get(name, f'line."{name}"')
 
@@ -91,12 +92,17 @@ class Cut:
             has_mixed = has_mixed or any(SEVERAL in key for each in known for key in each.runs)
             self.keys, self._is_by_line = keys, has_mixed or not sql.aliases.keys() >= set(ranked)
             database.keep("kept", f"({self._dearest(top)}) UNION ALL {self._of_known(known)}")
+            if not self._is_by_line:  # once a run is quicker than once a line
+                hashed = ", ".join(sql.run_keys[name] for name in keys)
+                sql.computed.append(f"hash({hashed}) IN (FROM kept) AS is_kept")
 
     def is_kept(self, unnested: str | None) -> str:
         """The condition, for a line of the list `unnested` or else for a run."""
         if not self.keys:
             return "true"
-        if self._is_by_line and unnested is None:
+        if not self._is_by_line:
+            return "is_kept"
+        if unnested is None:
             return "false"
         return f"hash({', '.join(self._row_key(name, unnested) for name in self.keys)}) IN (FROM kept)"
 

@@ -118,6 +118,12 @@ class RunRecord:
         return time_of(self.document.run.ended_at)
 
     @property
+    def last_active(self) -> datetime | None:
+        """When the run ended; for one that has not, its last sign of life."""
+        times = (attempt.ended or attempt.started for attempt in self.attempts)
+        return self.ended or max(filter(None, times), default=self.started)
+
+    @property
     def waited_seconds(self) -> float:
         return self._ext.waited_seconds
 

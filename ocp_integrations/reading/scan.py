@@ -7,10 +7,11 @@ from itertools import chain
 from typing import Generic, TypeVar
 
 from ocp_integrations.reading.archived import Archive, Matches, Rows
+from ocp_integrations.reading.chunks import Chunk, Member, Summarize, read_chunk, read_documents
 from ocp_integrations.reading.copies import WholeRun, resolve
 from ocp_integrations.reading.run import RunRecord
 from ocp_integrations.reading.sources import File
-from ocp_integrations.reading.survey import Chunk, Member, Summarize, Survey, read_chunk, read_documents
+from ocp_integrations.reading.survey import Survey
 from ocp_integrations.reading.workers import mapped
 
 T = TypeVar("T")

@@ -4,32 +4,35 @@ Most documents are a whole run, and are summarized as they come. The few that ha
 continuations, loose or archived, are set aside. Each such group, a "family", is read again together.
 """
 
-import re
-import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from itertools import chain, islice
 from math import inf
 from operator import attrgetter
-from sys import intern
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
-from ocp_integrations.document.vocabulary import CONTINUES, PRODUCER_NAME
 from ocp_integrations.reading.archived import DAY, IDS, Archive, Rows, day_of
-from ocp_integrations.reading.copies import Resolved, families, ids_of, resolve
-from ocp_integrations.reading.index import Index, day_in, is_misnamed, written_since
-from ocp_integrations.reading.parse import UnreadableError
-from ocp_integrations.reading.records import Producer
-from ocp_integrations.reading.run import RunRecord
+from ocp_integrations.reading.chunks import (
+    Chunk,
+    Head,
+    Member,
+    Summarize,
+    continues_or_began_in,
+    is_active_since,
+    iso_second,
+    passing,
+    read_chunk,
+    read_documents,
+)
+from ocp_integrations.reading.copies import Resolved, families, resolve
+from ocp_integrations.reading.index import Index, day_in, written_since
 from ocp_integrations.reading.sources import File, Skipped, Sources, StoredDocument
-from ocp_integrations.reading.workers import batched, mapped, threaded
+from ocp_integrations.reading.workers import batched, mapped
 
 T = TypeVar("T")
-Summarize = Callable[[Iterator[RunRecord]], T]
 Progress = Callable[[int, int], None]  # files done, files in all
 
 _CHUNK_FILES = 500
@@ -37,38 +40,7 @@ _BATCH_FAMILIES = 2000
 # Searching this many takes a fraction of a second.
 _FEW_FILES = 20_000
 _FEW_OBJECTS = 20
-_FIRST_RELEASE = Producer(PRODUCER_NAME, "0.1.0")
 _CLASH = "a run that began differently has the same id, %r"
-_CONTINUES = CONTINUES.encode()
-_STARTED = re.compile(rb'"started_at": ?"([\d-]{10}T[\d:]{8})')
-_TIMES = re.compile(rb'_at": ?"([\d-]{10}T[\d:]{8})')
-
-
-class Head(NamedTuple):
-    """The ids and times that link a document, or an archive's row, to others."""
-
-    ids: tuple[str, ...]  # its own, then those that it links to
-    day: str | None
-
-
-class Member(NamedTuple):
-    head: Head
-    file: File | None  # None for a row
-
-
-@dataclass
-class Chunk(Generic[T]):
-    """What came of reading some files."""
-
-    summary: T
-    heads: list[Head | None] = field(default_factory=list)  # one a file; None where there is no run
-    skipped: list[Skipped] = field(default_factory=list)
-    gone: list[int] = field(default_factory=list)
-    misnamed: set[str] = field(default_factory=set)  # the ids of the documents whose names mislead
-    has_unhinted: bool = False  # a document is from release 0.1, which wrote no hints
-
-    def members(self, files: list[File]) -> Iterator[Member]:
-        return (Member(head, file) for head, file in zip(self.heads, files, strict=True) if head)
 
 
 class Survey(Generic[T]):
@@ -167,7 +139,7 @@ class Survey(Generic[T]):
         if active > -inf:
             few = _FEW_OBJECTS if self.sources.is_remote else _FEW_FILES
             recent = written_since(active, {*index.last_named(few), *index.last_uploaded(few)})
-            self._search(recent, partial(_is_active_since, _iso_second(active)))
+            self._search(recent, partial(is_active_since, iso_second(active)))
         # A late verdict brings an archived document back without its hint, so the archive is asked for ids.
         linked = replace(rows, condition="len(other_ids) > 0") if starts is None else rows
         archived = self._rows_with(linked)
@@ -190,14 +162,14 @@ class Survey(Generic[T]):
             return
         files = written_since(since, self._index.unmarked())
         if is_needed or not is_remote or len(files) <= _FEW_OBJECTS:
-            window = None if until is None else (_iso_second(since), _iso_second(until))
-            self._search(files, partial(_continues_or_began_in, window))
+            window = None if until is None else (iso_second(since), iso_second(until))
+            self._search(files, partial(continues_or_began_in, window))
             self._follow(())
 
     def _search(self, among: Iterable[File], is_wanted: Callable[[bytes], bool]) -> None:
-        """Read the documents that pass a test of their bytes, which costs a fraction of parsing them."""
+        """Read the documents that pass a test of their bytes."""
         chunks = list(batched((file for file in among if file not in self._seen), _CHUNK_FILES))
-        found = mapped(partial(_passing, is_wanted), chunks, self.workers)
+        found = mapped(partial(passing, is_wanted), chunks, self.workers)
         self._read(files[at] for files, positions in zip(chunks, found, strict=True) for at in positions)
 
     def _follow(self, ids: Iterable[str]) -> None:
@@ -257,68 +229,6 @@ def _place(file: File) -> str:
 
 def first_day(family: list[Member]) -> str:
     return min(each.head.day or "" for each in family)
-
-
-def read_chunk(summarize: Summarize[T], files: list[File], checks_names: bool = False) -> Chunk[T]:
-    notes = Chunk(None)
-    runs = (document.run for document in read_documents(files, notes, checks_names))
-    summary = summarize(runs)
-    for _ in runs:  # a stage may stop early, and each file needs its head
-        pass
-    return Chunk(summary, notes.heads, notes.skipped, notes.gone, notes.misnamed, notes.has_unhinted)
-
-
-def read_documents(
-    files: Sequence[File], notes: Chunk[None], checks_names: bool = False
-) -> Iterator[StoredDocument]:
-    for at, (file, found) in enumerate(zip(files, _each(_document, files), strict=True)):
-        if isinstance(found, StoredDocument):
-            run, started = found.run, found.run.started
-            notes.heads.append(Head(ids_of(run), intern(started.date().isoformat()) if started else None))
-            if checks_names:
-                notes.misnamed.update([run.id] if is_misnamed(file, run, started) else ())
-                notes.has_unhinted |= run.document.producer == _FIRST_RELEASE
-            yield found
-        else:
-            notes.heads.append(None)
-            notes.gone.append(at) if found is None else notes.skipped.append(found)
-
-
-def _each(read: Callable[[File], T], files: Sequence[File]) -> Iterator[T]:
-    return threaded(read, files) if any(file.tree.is_remote for file in files) else map(read, files)
-
-
-def _document(file: File) -> StoredDocument | Skipped | None:
-    try:
-        return file.document()
-    except UnreadableError as error:
-        return Skipped(file.location, str(error))
-
-
-def _passing(is_wanted: Callable[[bytes], bool], files: list[File]) -> list[int]:
-    return [at for at, data in enumerate(_each(_bytes_of, files)) if data and is_wanted(data)]
-
-
-def _continues_or_began_in(window: tuple[bytes, bytes] | None, data: bytes) -> bool:
-    if _CONTINUES in data or window is None:
-        return _CONTINUES in data
-    started = _STARTED.search(data)
-    return started is None or window[0] <= started[1] <= window[1]
-
-
-def _is_active_since(second: bytes, data: bytes) -> bool:
-    return max(_TIMES.findall(data), default=second) >= second
-
-
-def _iso_second(epoch: float) -> bytes:
-    """It sorts as the times in our documents do."""
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(min(max(epoch, 0), 32e9))).encode()
-
-
-def _bytes_of(file: File) -> bytes | None:
-    with suppress(UnreadableError):
-        return content.data if (content := file.content()) else None
-    return None
 
 
 def _earliest_start(head: Head) -> float:

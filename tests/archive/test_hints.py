@@ -94,13 +94,16 @@ def test_a_run_that_began_long_after_the_time_in_its_id_is_in_its_window(crowded
 
 
 def test_a_hint_is_a_valid_document_and_no_run(place):
-    with ocp.run():
+    with ocp.run() as run:
         work(1, started_us=1_000_000)
 
     (hint,) = (data for name, data in place.loose().items() if "-part-" in name)
 
     checks.check_document(json.loads(hint))
     assert place.total() == (1, 1)
+    (tree,) = Corpus().sources.documents
+    tree.erase(f"{run.id}.ocp.json")
+    assert place.total() == (0, None)
 
 
 @pytest.mark.parametrize("ending", ["failed", "finished"])

@@ -7,7 +7,7 @@ import pytest
 
 import ocp_integrations as ocp
 from ocp_integrations.archive import delete_runs, moving, writing
-from ocp_integrations.reading import Corpus, report, survey
+from ocp_integrations.reading import Corpus, chunks, report
 from tests.archive.samples import part, work
 from tests.reading.documents import priced
 
@@ -165,7 +165,7 @@ def test_runs_that_move_while_they_are_read_are_counted_once(place, monkeypatch,
     place.put(priced(1), priced(2), part("a"), part("b", "a", "finished", day=2))
     monkeypatch.setattr("ocp_integrations.reading.sources._CACHE_BYTES", 0)
     corpus = Corpus()
-    once_before(monkeypatch, survey, "_each", place.archive, skip)
+    once_before(monkeypatch, chunks, "_each", place.archive, skip)
 
     assert sorted(each.spend.usd for each in read(corpus)) == [1, 2, 2]
     assert place.loose() == {}
