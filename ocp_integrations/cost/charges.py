@@ -194,7 +194,7 @@ class Spend(Struct, gc=False):
         return Spend(*map(add, astuple(self), astuple(other)))
 
     def for_one_model(self) -> "Spend":
-        """As a model's own row: it counts the attempts that it shared, and lacks their unsplit dollars."""
+        """This sum as a model's row, which counts shared attempts and lacks their unsplit dollars."""
         return replace(
             self,
             attempts=self.attempts + self._further_models,
@@ -256,7 +256,7 @@ class Spend(Struct, gc=False):
         }
         known = {name: round(usd, USD_DIGITS) if self._itemized else None for name, usd in streams.items()}
         other = self._usd - sum(streams.values())
-        # Each figure was rounded when it was recorded, so a sum of many may miss by a trace.
+        # Each figure was rounded when it was recorded, so a sum of many may be slightly off.
         return known | {"other_usd": round(other, USD_DIGITS) if abs(other) > 1e-7 * self._usd else 0.0}
 
     @property

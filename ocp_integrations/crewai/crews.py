@@ -46,7 +46,7 @@ class CrewKickoff(Kickoff):
 
 
 class Delegation(Kickoff):
-    """An agent's work on a task that CrewAI never announces: mostly, one delegated to it."""
+    """An agent's work on a task that has no start event, usually one that was delegated to it."""
 
 
 def crew_starting(crew: Crew) -> None:
@@ -169,8 +169,8 @@ def agent_started(agent: Any, event: AgentExecutionStartedEvent) -> None:
         work.start_agent()
         return
     name, delegation = _coworker_name(agent), kickoff_of(task)
-    # Nothing says whether an error was an agent's last, so its delegation ended then. A retry runs in the
-    # handler of that error.
+    # No event says whether an agent will retry after an error, so the delegation was ended then. A retry runs
+    # inside that error's `except` block, and reopens it.
     if isinstance(delegation, Delegation) and sys.exception() is not None and delegation.parent is here():
         delegation.ended = False
     else:

@@ -17,7 +17,10 @@ _WITNESS_WAIT_SECONDS = 0.2
 
 
 def run_command(command: Sequence[str], environment: Mapping[str, str]) -> int:
-    """The exit status, negative for death by a signal. Raises `OSError` if the command cannot start."""
+    """Run a command and return its exit status, which is negative for death by a signal.
+
+    Raises `OSError` if the command cannot start.
+    """
     # A signal that is ignored here, as under nohup, stays ignored for the command.
     signals = [each for each in _PASSED_ON if signal.getsignal(each) != signal.SIG_IGN]
     children: list[subprocess.Popen[bytes]] = []
@@ -39,7 +42,7 @@ def run_command(command: Sequence[str], environment: Mapping[str, str]) -> int:
 
 
 def exit_with(status: int) -> NoReturn:
-    """End as the command did: a shell tells death by Ctrl-C from an exit status of 130."""
+    """Exit as the command did, by its signal if any: a shell treats Ctrl-C and status 130 differently."""
     if status < 0:
         with suppress(OSError):  # SIGKILL has no handler to reset
             signal.signal(-status, signal.SIG_DFL)

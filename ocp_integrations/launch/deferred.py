@@ -68,7 +68,8 @@ class _FirstSign:
             return
         self._has_installed = True
         package, _, name = imported.rpartition(".")
-        if package:  # Python does this after the hook, too late for code of ours that says `http.client`
+        # Python sets this attribute only after the hook, too late for our code that uses `http.client`
+        if package:
             setattr(sys.modules[package], name, module)
         from ocp_integrations.recording.installation import install
         from ocp_integrations.recording.recorder import installed

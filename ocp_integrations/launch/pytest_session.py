@@ -44,9 +44,9 @@ def configure(config: pytest.Config) -> None:
 
 
 class _TestRun:
-    """The place of all that happens during a test, whichever thread or event loop it is on."""
+    """The `Place` of all that happens during a test, whichever thread or event loop it is on."""
 
-    started_us = 0  # any framework's step is further in
+    started_us = 0  # so that any framework's step counts as inside it
     step_key = None
 
     def __init__(self, run: LiveRun) -> None:
@@ -63,7 +63,7 @@ class _Tests:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         run = new_run(self._options)
-        # Above a block's, so that one in the code under test does not rename the task.
+        # This rank is above a block's, so that a block in the code under test does not rename the task.
         run.add_options(Rank.LABEL, checked_options({"task": _task_of(item), "acceptance": VERDICT}))
         run.hold(self)
         test = self._current = _TestRun(run)
@@ -125,7 +125,7 @@ class _Summary:
             raise ValueError("a gate needs --ocp-base, the runs to compare with")
         max_increase = option.ocp_max_increase or _DEFAULT_MAX_INCREASE
         self._limits = Limits.parsed(max_increase, *rates, option.ocp_allow_missing_tasks)
-        # Read now, since the session's own runs may go to the same place.
+        # Read them now, since the session's own runs may go to the same folder.
         self._base_runs = list(Corpus(self._base)) if self._base else []
         self._text = ""
 
@@ -150,7 +150,7 @@ class _Summary:
 
 
 def _task_of(item: pytest.Item) -> str:
-    """The test's id. pytest spells a parameter out in it, and one that is no short name may be a prompt."""
+    """The test's id. Parameters that are not a short name are hashed, since they may be a prompt."""
     case = item.callspec.id if hasattr(item, "callspec") else ""
     if not case or _NAME_LIKE.fullmatch(case):
         return item.nodeid

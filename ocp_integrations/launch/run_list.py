@@ -26,7 +26,7 @@ class RunList:
         add_sink(self._add)
 
     def corpus(self) -> "Corpus | None":
-        """None if no run was written."""
+        """The runs that were written, or None if there are none."""
         from ocp_integrations.reading import Corpus
 
         documents = dict.fromkeys(f"{entry[0]}/{entry[1]}" for entry in self._entries() if entry)

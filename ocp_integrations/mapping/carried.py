@@ -58,7 +58,7 @@ class _State(Struct):
 
 
 def captured(whole: "History", kept: "History") -> Json:
-    """The state of `whole`, for the calls and attempts that `kept` has too."""
+    """What to carry: the state in `whole` of the calls and attempts that `kept` also has."""
     attempts = [
         _AttemptState(*[getattr(attempt, name) for name in _AttemptState.__struct_fields__])
         for _, attempt in _matches(kept.attempts, whole.attempts)

@@ -9,7 +9,7 @@ from ocp_integrations.mapping.log import Log, facts_of
 
 
 class Judgeable:
-    """Reads each fact about once, so that a verdict in every turn stays cheap in a long run."""
+    """Checks the `of=` of verdicts. It reads each fact about once, so it stays cheap in a long run."""
 
     def __init__(self) -> None:
         self._history = History([])
@@ -56,7 +56,7 @@ class Judgeable:
 
 
 def _is_slip(given: str, name: str) -> bool:
-    """A letter doubled or out of place, as in "writter". "write", "writers" and "writer2" are other names."""
+    """Whether `given` is a typo of `name`, such as "writter". "write", "writers" and "writer2" are not."""
     has_same_letters = set(given) == set(name) and not any(map(str.isdigit, given))
     is_within = given in name or name in given
     return has_same_letters and not is_within and bool(get_close_matches(given, [name], cutoff=0.8))

@@ -23,7 +23,7 @@ Log = dict[str, list[Fact]]
 
 
 def union(earlier: Log, later: Log) -> Log:
-    """Segments stay in the order in which they joined, which holds even when hosts' clocks disagree."""
+    """Merge two logs. Segments keep the order in which they joined, whatever the hosts' clocks say."""
     merged = dict(earlier)
     for segment, facts in later.items():
         if len(facts) >= len(merged.get(segment, ())):
@@ -61,7 +61,7 @@ def encode(log: Log) -> str:
 
 
 def decode(text: str) -> Log | None:
-    """None for facts that a later release wrote, or that are damaged."""
+    """The log that `encode` wrote. None if it is damaged, or from a later release."""
     with suppress(*UNDECODABLE):
         stored = json.loads(text)
         if stored["version"] == VERSION:

@@ -17,7 +17,7 @@ from ocp_integrations.mapping.totals import RunningTotals
 
 # How far back a resume may retry work that is not the latest of its node.
 _RECENT_WORK = 100
-# A last fan-out up to this size stays open to any gate, even one that only a later route shows.
+# The last fan-out is kept up to this size, since a gate that only a later route reveals may judge it.
 _SMALL_FAN_OUT = 1000
 
 
@@ -34,7 +34,7 @@ def pruned(log: Log, prices: Prices) -> list[f.Fact]:
 
 
 def carried_in(log: Log) -> f.Carried | None:
-    """It ends the first segment, if the run has let any facts go."""
+    """The run's `Carried` fact, which ends the first segment if any facts were dropped."""
     first = next(iter(log.values()), None)
     return first[-1] if first and type(first[-1]) is f.Carried else None
 

@@ -92,7 +92,7 @@ _COUNTED = [each.name for each in fields(Totals) if each.name != "lacks_earlier"
 
 
 class RunningTotals:
-    """Reads each fact once, so that a check before every request stays cheap in a long run.
+    """Sums a run's requests as they come. It reads each fact once, so it stays cheap in a long run.
 
     A run has one, which serves its totals, its limits and its metrics. The caller holds the run's lock.
 
@@ -141,7 +141,7 @@ class RunningTotals:
             requests=streams["requests"] or 0,
             unmetered_requests=spend.attempts_without_usage,
             unpriced_requests=spend.attempts_without_price,
-            known_usd=max(0.0, spend.known_usd),  # what was taken back can leave a trace below zero
+            known_usd=max(0.0, spend.known_usd),  # subtracting can leave a float error below zero
             lacks_earlier=lacks_earlier,
         )
 
@@ -252,7 +252,7 @@ def _charges(totals: Totals, sign: int = 1) -> list[Charge]:
 
 
 def _with_excess(before: list[Totals], now: Totals) -> tuple[Totals, Totals]:
-    """The sum of `before`, raised to `now` in each figure, and by how much it was raised."""
+    """Each figure's maximum of `now` and the sum of `before`, and by how much that exceeds the sum."""
     had: Json = {name: sum(getattr(each, name) or 0 for each in before) for name in _COUNTED}
     raised: Json = {name: max(had[name], getattr(now, name) or 0) for name in _COUNTED}
     return Totals(**raised), Totals(**{name: raised[name] - had[name] for name in _COUNTED})

@@ -18,7 +18,7 @@ from ocp_integrations._trouble import logger
 
 class Framework(NamedTuple):
     module: str
-    sign: str  # an attribute, which tells it from a module of the host's with that name, such as `agents`
+    sign: str  # an attribute that tells it from a host's own module of that name, such as `agents`
     shim: str
 
 

@@ -23,12 +23,12 @@ class _Done:
 
 
 def blocking_is_forbidden() -> bool:
-    """Whether blocking calls raise here. `langgraph dev` makes them, through blockbuster."""
+    """Whether blocking calls raise here, as `langgraph dev` makes them do through blockbuster."""
     return "blockbuster" in sys.modules and not isinstance(time.sleep, BuiltinFunctionType)
 
 
 def call_blocking(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """For a caller that cannot await. On a loop that forbids blocking, a thread does the work."""
+    """Call `work` and wait for it. On an event loop that forbids blocking, a thread makes the call."""
     if not (blocking_is_forbidden() and sys.modules["asyncio"]._get_running_loop()):
         return work(*args, **kwargs)
     outcome: SimpleQueue[T | BaseException] = SimpleQueue()
@@ -47,7 +47,7 @@ def call_blocking(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
 
 
 def run_blocking(work: Callable[[], object]) -> Awaitable[object]:
-    """`work` is done even if no one waits for it, or the waiting task is canceled."""
+    """Call `work`, in a thread if blocking is forbidden. It finishes even if no one awaits the result."""
     if blocking_is_forbidden():
         import asyncio  # slow to import, and loaded already by now
 

@@ -13,7 +13,7 @@ from ocp_integrations.recording.blocking import call_blocking
 
 
 class Children:
-    """Takes no lock, since a fork can come at any time.
+    """The files through which children report. It takes no lock, since a fork can come at any time.
 
     Attributes:
         files: One for each of this process's ancestors that listens, and last its own, if it has one.
@@ -29,12 +29,12 @@ class Children:
         self._unwatched_ns = 0
 
     def watch(self) -> None:
-        """A run is about to start a child."""
+        """Start listening, because a run is about to start a child."""
         self.are_watched = True
         if self.files == self._of_ancestors:
             try:
                 self.files += (call_blocking(_new_file),)
-            except OSError:  # the child cannot tell, so it has to be taken to ask
+            except OSError:  # the child cannot report, so assume that it sends a request
                 self._unwatched_ns = time_ns()
 
     def tell_ancestors(self) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 from ocp_integrations._version import __version__
 
 OTHER = "(other)"
-_MOST_VALUES = 200  # of one attribute
-_MOST_SERIES = 2000  # of one counter
+_MOST_VALUES = 200  # the most values of one attribute
+_MOST_SERIES = 2000  # the most series of one counter
 
 _COUNTERS = {
     "ocp.cost": ("{USD}", "Known dollars spent on model requests and fees"),
@@ -22,7 +22,7 @@ _NEVER_FOLDED = frozenset(("stream", "status", "ending", "acceptance", "complete
 
 
 class Counters:
-    """Past a bound, new values are counted under `(other)`, so that sums stay right."""
+    """One provider's counters. Past a bound, new values are counted under `(other)`, so sums stay right."""
 
     def __init__(self, provider: Any) -> None:
         meter = provider.get_meter("ocp_integrations", __version__)
@@ -53,7 +53,7 @@ class Counters:
 
 @lru_cache(maxsize=32)
 def counters_of(provider: Any) -> Counters:
-    """`True` stands for the global provider, which the host may set before or after."""
+    """A provider's counters. `True` stands for the global one, which the host may also set later."""
     if provider is True:
         from opentelemetry.metrics import get_meter_provider
 

@@ -43,7 +43,7 @@ def stored_gates(gates: GivenGates | None) -> Gates | None:
 
 
 def gates_within(gates: GivenGates, piece: str) -> GivenGates:
-    """The gates that lie inside one piece, by their names there."""
+    """The gates inside one piece, renamed relative to it: `research/check` becomes `check`."""
     prefix = f"{piece}/"
     return tuple((node.removeprefix(prefix), gate) for node, gate in gates if node.startswith(prefix))
 

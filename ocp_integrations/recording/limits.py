@@ -26,7 +26,7 @@ class RunLimit:
 
     def __init__(self) -> None:
         self.refusal: LimitExceeded | None = None
-        self._admitted = 0  # a request is let through a moment before its fact is told
+        self._admitted = 0  # counted here, since a request is let through a moment before its fact is added
 
     def check(self, run: LiveRun, *, on_wire: bool) -> LimitExceeded | None:
         options, totals = self._options(run), self._running_totals(run)
@@ -37,7 +37,8 @@ class RunLimit:
             if unknown := totals.unknown_spend:
                 return LimitExceeded("max_usd", options["max_usd"], dollars, _explained(unknown))
         self._admitted = max(self._admitted, totals.sent)
-        # On the wire, the caller's own request is among those that a hook has announced.
+        # When the meter asks, a hook may already have announced this very request, so leave announced ones
+        # out.
         made = self._admitted if on_wire else max(self._admitted, totals.sent + totals.announced)
         if made >= options.get("max_requests", made + 1):
             return LimitExceeded("max_requests", options["max_requests"], made)
@@ -108,7 +109,7 @@ def limit_reached(run: LiveRun, *, on_wire: bool = False) -> LimitExceeded | Non
                 refusal = limit.refusal
             if refusal is not None:
                 limit.refuse(run, refusal)
-                return LimitExceeded(*refusal.args)  # the one that is kept must hold no traceback
+                return LimitExceeded(*refusal.args)  # a copy, so that the one we keep holds no traceback
         for limit in limits if on_wire else ():
             limit.admit()
     return None
@@ -116,7 +117,7 @@ def limit_reached(run: LiveRun, *, on_wire: bool = False) -> LimitExceeded | Non
 
 @guarded
 def stopped_by(run: LiveRun) -> LimitExceeded | None:
-    """The error, with the spend by now, of a limit on the calling code that has refused a request."""
+    """If a limit on the calling code has refused a request: its error, with the spend up to now."""
     for limit in _limits_here(run):
         if limit.refusal is not None:
             with run.locked():
@@ -129,7 +130,7 @@ def block_limits_here(run: LiveRun) -> list[BlockLimit]:
 
 
 def _limits_here(run: LiveRun) -> list[RunLimit]:
-    """Outermost first."""
+    """The limits on the calling code, outermost first."""
     limits: list[RunLimit] = [*block_limits_here(run)] if block_limits.get() else []
     if not LIMIT_OPTIONS.isdisjoint(run.draft.options):
         run.earlier_facts()  # now, since a check holds the run's lock

@@ -29,9 +29,10 @@ from ocp_integrations.storage.names import derived_run_id, new_run_id
 _DESCRIBING = frozenset(("labels", "task", "acceptance", "provenance", "variant"))
 _TEXT_LENGTH = 10_000
 _NOBODY = object()
-_STOP_HOLDS_NS = 120 * 10**9  # long enough for a request in flight to end, and its task to try another
+# how long a stopped run keeps late work: enough for a request in flight to end and its task to retry
+_STOP_HOLDS_NS = 120 * 10**9
 
-_latest_start_ns = 0  # of any run in this process
+_latest_start_ns = 0  # the latest start of any run in this process
 
 
 class Rank(IntEnum):
@@ -93,10 +94,10 @@ class LiveRun:
 
     @property
     def takes_late_work(self) -> bool:
-        """Whether a thread or an asyncio task that has outlived this run still spends in it.
+        """Whether a thread or an asyncio task that has outlived this run is still charged to it.
 
-        It may be a worker that was started on first use, so it is let go when there is another run that it
-        could serve. A stopped run holds on for longer, since in a server another run is never far off.
+        That may be a shared worker, started on first use, so charging stops once another run has started. A
+        stopped run goes on for longer, since in a server another run is never far off.
         """
         is_freshly_stopped = self.was_stopped and perf_counter_ns() < self._released_ns + _STOP_HOLDS_NS
         return (is_freshly_stopped or _latest_start_ns <= self._released_ns) and not self.is_inherited
@@ -168,7 +169,10 @@ class LiveRun:
         return None
 
     def failure(self, error: BaseException | str | None) -> tuple[str | None, str | None]:
-        """The type and, if this run may keep text, the message. A string is taken for a type's name."""
+        """An error's type and, if this run may keep text, its message.
+
+        A string is taken as the type's name.
+        """
         if isinstance(error, BaseException):
             return type(error).__name__, self.text(error)
         return error, None
@@ -188,7 +192,10 @@ class LiveRun:
             return self.running_totals().totals(lacks_earlier=self.lacks_earlier)
 
     def running_totals(self) -> RunningTotals:
-        """Up to date. Call `earlier_facts` first, which may wait for the store, and then hold `locked`."""
+        """The running totals, brought up to date.
+
+        Call `earlier_facts` first, which may wait for the store, and then hold `locked`.
+        """
         prices = self.draft.options["prices"]
         self._totals = self._totals or RunningTotals(prices)
         self._totals.read(self.draft.log(), prices)
@@ -210,7 +217,7 @@ class LiveRun:
 
     @guarded
     def release(self, holder: object = None) -> None:
-        """The last release stores the run. For a `holder` that holds nothing, it is `save_if_closed`."""
+        """Drop a hold. The last one stores the run. With an unknown `holder`, this is `save_if_closed`."""
         if self.holds:
             self._released_ns = perf_counter_ns()
             if children.are_watched:

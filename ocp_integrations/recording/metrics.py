@@ -22,7 +22,7 @@ _STREAMS = ("input", "cached_input", "cache_creation", "output")
 _SAME_VERDICTS = {"accept": "pass", "reject": "fail"}  # the format spells them by tier
 _UNENDED = ("paused", "running")
 
-# Of the newest set-up or block with metrics. A late verdict and a recovery have no options of their own.
+# The options of the newest set-up or block with metrics, for late verdicts and recoveries, which have none.
 _latest_options: Json = {}
 
 

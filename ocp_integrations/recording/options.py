@@ -35,7 +35,7 @@ LIMIT_OPTIONS = frozenset(("max_usd", "max_requests"))
 
 
 class Options(TypedDict, total=False):
-    """None is the same as leaving an option out."""
+    """The keyword options of `ocp.run()` and every set-up. None is the same as leaving one out."""
 
     output: str | os.PathLike[str] | None
     spool: str | os.PathLike[str] | None
@@ -188,7 +188,8 @@ def _metrics(provider: Any) -> Any:
         raise TypeError("metrics must be True, False or an OpenTelemetry MeterProvider")
     if provider is True and not (find_spec("opentelemetry") and find_spec("opentelemetry.metrics")):
         raise ImportError("metrics need the otel extra: pip install 'ocp-integrations[otel]'")
-    import_module("ocp_integrations.recording.metrics")  # also in a process that only adds late verdicts
+    # importing it adds its sink, which a process that only adds late verdicts needs too
+    import_module("ocp_integrations.recording.metrics")
     return provider
 
 

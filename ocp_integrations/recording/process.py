@@ -39,7 +39,7 @@ def flush(timeout: float | None = None) -> bool:
 
 
 def expect(options: Json) -> None:
-    """Runs may go to this output, so a flush or the exit also stores what dead processes left for it."""
+    """Register an output, so that a flush or the exit also stores what dead processes left for it."""
     _watch_process()
     service.current.outbox(options).options = options
 
@@ -74,9 +74,8 @@ def _watch_process() -> None:
     _forks.watch()
     atexit.register(_at_exit)
     with ignoring(Exception):  # whoever needs a lock tries again
-        call_blocking(
-            locks.library
-        )  # now: beside a busy host, an import would hold up the first journal for long
+        # Import it now: in a background thread beside a busy host, it would delay the first journal.
+        call_blocking(locks.library)
 
 
 def _release_held_runs() -> None:
@@ -85,7 +84,10 @@ def _release_held_runs() -> None:
 
 
 def _at_worker_exit() -> None:
-    """Before Python 3.13 this comes before the worker's other threads are joined, whose runs may go on."""
+    """A worker's exit hook.
+
+    Before Python 3.13 it runs before other threads are joined, so it waits for them.
+    """
     others = [
         each for each in threading.enumerate() if not each.daemon and each is not threading.current_thread()
     ]

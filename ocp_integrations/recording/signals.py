@@ -108,14 +108,15 @@ def new_signal(kind: str, name: str, value: str | float, tier: Tier, source: str
 def verdict_signal(name: str, passed: object, tier: Tier) -> Json:
     if isinstance(passed, str) and passed in _VERDICT_WORDS:
         return new_signal("verdict", name, passed, tier)
-    # Truthiness would turn None, an exit code or the text "no" into a claim. NumPy's bool is no `bool`.
+    # Refuse other types, since truthiness would turn None, an exit code or "no" into a claim. NumPy's bool is
+    # checked by name.
     if type(passed).__name__ not in ("bool", "bool_"):
         raise ValueError(f"verdict {name!r} must be True, False or one of {', '.join(_VERDICT_WORDS)}")
     return new_signal("verdict", name, verdict_value(bool(passed), tier), tier)
 
 
 def check_against_rule(signal: Json, rule: Json | None) -> None:
-    """The format forbids one name for a rule's verdict or score and for a signal of another kind."""
+    """Refuse a signal whose name the rule uses for another kind of signal, as the format requires."""
     rule = rule or {}
     name, kind = signal["name"], signal["kind"]
     if name in (rule.get("requires") or ()) and kind != "verdict":

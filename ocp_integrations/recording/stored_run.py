@@ -115,7 +115,7 @@ class StoredRun(Signals):
         return self._archived().get(self._name) if data is None else data
 
     def _loose(self) -> tuple[str, bytes | None]:
-        """The name to store the run under, and what is there. An archiver's tombstone must be left alone."""
+        """The file name to store the run under, and its content. Names with a tombstone are skipped."""
         name, copies = self._name, count(1)
         while (data := self._store.read(name)) and data.startswith(TOMBSTONE):
             name = document_name(f"{self._name.removesuffix(DOCUMENT_SUFFIX)}.{next(copies)}")

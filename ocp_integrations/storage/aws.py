@@ -32,7 +32,7 @@ def profile_settings() -> Settings:
 
 
 def forget_profile() -> None:
-    """Read the files again at the next request, since the user may mend them meanwhile."""
+    """Have the files read again at the next request, since the user may fix them meanwhile."""
     _profile.cache_clear()
 
 
@@ -46,7 +46,7 @@ def _profile() -> tuple[Settings, Any]:
         return (), None
     with _forks.delayed():
         session = import_module("botocore.session").get_session()
-        # Unsigned, or making it would look for credentials while a fork waits.
+        # The client is unsigned, or making it would look for credentials while a fork is kept waiting.
         unsigned = import_module("botocore.config").Config(
             signature_version=import_module("botocore").UNSIGNED
         )

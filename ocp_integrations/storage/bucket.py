@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from obstore import ObjectMeta, PutMode
     from obstore.store import ObjectStore
 
-# Each lost race means that another writer won, so this many writers can meet on one run.
+# Each lost race means that another writer won, so this many concurrent writers of one run all succeed.
 _MAX_RACES = 100
 
 
@@ -68,7 +68,7 @@ def names_a_document(url: str) -> bool:
 
 
 def get(client: "ObjectStore", name: str, limit: float = inf) -> tuple[bytes, ObjectVersion]:
-    """Of an object that is larger than `limit`, only the start is fetched."""
+    """Fetch an object and its version. If it is larger than `limit`, only its start is fetched."""
     result = client.get(name)
     version = ObjectVersion.of(result.meta)
     if version.size > limit:
@@ -77,7 +77,7 @@ def get(client: "ObjectStore", name: str, limit: float = inf) -> tuple[bytes, Ob
 
 
 def put(client: "ObjectStore", name: str, data: bytes, version: ObjectVersion | None) -> bool:
-    """False unless the object is still at `version`, or for None, unless there is none."""
+    """Write an object if it is still at `version` (for None, if there is none). False otherwise."""
     from obstore.exceptions import AlreadyExistsError, PreconditionError
     from obstore.store import GCSStore
 

@@ -27,7 +27,7 @@ class State(IntEnum):
 
 
 class Snapshot(Struct, frozen=True):
-    """A draft at one moment. Storing it twice, or after a later one, changes nothing."""
+    """A draft at one moment. Storing it twice, or after a later snapshot, changes nothing."""
 
     id: str
     segment: str
@@ -41,7 +41,7 @@ class Snapshot(Struct, frozen=True):
 
 class Saved(Struct, frozen=True):
     home: str  # the run that the snapshot belongs to
-    id: str  # the document that holds it: another, if it had to go on as a continuation
+    id: str  # the document that holds it, which differs from `home` for a continuation
     earlier: Log
     is_paused: bool = False
 
@@ -49,16 +49,16 @@ class Saved(Struct, frozen=True):
 class Draft(Struct, eq=False):
     id: str
     segment: str
-    options: Json  # in effect
+    options: Json  # the options in effect
     state: State
     facts: list[Fact] = []  # this process's segment; only ever appended to
     holds: list[object] = []  # the run is open while there are any
-    handed_over: int = 0  # how many facts are stored, or queued
+    handed_over: int = 0  # how many of `facts` are stored or queued
     home: str | None = None
     aliases: tuple[str, ...] = ()  # other ids under which a resume may ask for this run
-    resumes: str | None = None  # the id or alias of the paused run that this one goes on with
+    resumes: str | None = None  # the id or alias of the paused run that this one resumes
     earlier: Log | None = None  # the other segments, once they have been looked for
-    journal: "Journal | None" = None  # the one that follows it
+    journal: "Journal | None" = None  # the journal that it is written to
     lock: RLock = field(default_factory=RLock)  # a finaliser or a signal handler can re-enter
 
     def tell(self, fact: Fact) -> None:
@@ -72,7 +72,7 @@ class Draft(Struct, eq=False):
         return {**(self.earlier or {}), self.segment: self.facts}
 
     def snapshot(self, start: int = 0) -> Snapshot:
-        state = self.state  # first: the outbox's thread may be setting `home`
+        state = self.state  # read this first: the outbox's thread may be setting `home`
         return Snapshot(
             self.home or self.id,
             self.segment,
@@ -85,14 +85,18 @@ class Draft(Struct, eq=False):
         )
 
     def declare_privacy(self) -> bool:
-        """Whether the run may keep text. If it may, a fact says so, since its options can still change."""
+        """Whether the run may keep text.
+
+        If so, add a fact that says it, since the options can still change.
+        """
         full = self.options.get("privacy") == "full"
         if full and self.facts:
             self.facts.append(Described(self.facts[-1].at, 0, {"privacy": "full"}, NO_OVERRIDES))
         return full
 
     def note_saved(self, saved: Saved) -> None:
-        # Running totals have read `earlier`, so it may only grow, whatever has since gone into parts.
+        # Running totals have already read `earlier`, so it may only grow, even if some facts have since moved
+        # to parts.
         if (self.earlier or {}).keys() <= saved.earlier.keys():
             self.earlier = saved.earlier
         self.home, self.id = saved.home, saved.id

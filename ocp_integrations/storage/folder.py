@@ -99,7 +99,7 @@ class Folder:
         self._timed(lambda: _write_and_close(os.open(self.locate(name), _WRITE | os.O_APPEND), data))
 
     def remove(self, name: str) -> None:
-        """What cannot be removed is only litter, so this never raises."""
+        """Remove a file. This never raises, since one that stays is only litter."""
         with ignoring(OSError):
             self._timed(os.unlink, self.locate(name))
 
@@ -109,7 +109,7 @@ class Folder:
         return []
 
     def is_debris(self, name: str) -> bool:
-        """Whether a file that its writer needs for a moment only has been left behind."""
+        """Whether a temporary file is so old that its writer must have left it behind."""
         with ignoring(OSError):
             return time.time() - os.stat(self.locate(name)).st_mtime > _DEBRIS_AGE_SECONDS
         return False
@@ -127,7 +127,7 @@ def _read(path: str) -> bytes:
 
 
 def _publish(path: str, data: bytes, replace: bool) -> None:
-    """Write under another name or none, then move into place. A replaced file hands on its permissions."""
+    """Write a file under a temporary name or none, then move it into place, keeping any old permissions."""
     is_alias = names.ALIASES in path
     if _UNNAMED and not (replace or is_alias) and _link_unnamed(path, data):
         return
@@ -138,7 +138,7 @@ def _publish(path: str, data: bytes, replace: bool) -> None:
     staged = f"{folder}{os.sep}.{os.urandom(8).hex()}{names.STAGED_SUFFIX}"
     try:
         descriptor = _open_new(staged, 0o600 if former else 0o666)
-        # An alias is as open as its folder, since every user's resume must be able to follow it.
+        # An alias gets its folder's permissions, since every user's resume must be able to follow it.
         _write_and_close(descriptor, data, former or (os.stat(folder) if is_alias else None))
         if not (_rename(staged, path) if replace else _link(staged, path)):
             # Such a mount is an object store, where a file appears whole when it is closed.
@@ -153,7 +153,10 @@ def _publish(path: str, data: bytes, replace: bool) -> None:
 
 
 def _link_unnamed(path: str, data: bytes) -> bool:
-    """False if that cannot be done here. It is quicker than a staging name, and a kill leaves nothing."""
+    """Write an unnamed file (`O_TMPFILE`) and link it to `path`. False if that cannot be done here.
+
+    It is quicker than a temporary name, and a kill leaves nothing behind.
+    """
     try:
         descriptor = _open_new(f"{path.rpartition('/')[0]}/.", 0o666, _WRITE | _UNNAMED)
         try:
@@ -200,7 +203,7 @@ def _open_new(path: str, mode: int, flags: int = _NEW) -> int:
 
 
 def _open_lock(path: str) -> int:
-    """Whoever may write in the folder can take the lock, whatever the umask of the user who made it."""
+    """Open or make a lock file that whoever may write in the folder can take, whatever its maker's umask."""
     try:
         with ignoring(FileNotFoundError):
             return os.open(path, os.O_RDWR)
@@ -215,12 +218,13 @@ def _open_lock(path: str) -> int:
 
 
 def _make_folder(path: str) -> None:
-    """The folders that we make inside an output are as open as the output is, and no more."""
+    """Make a folder. Our own folders inside an output get the output's permissions, and no more."""
     parent = os.path.dirname(path)
     is_ours = names.WORK_FOLDER in (os.path.basename(path), os.path.basename(parent))
     if is_ours and not os.path.isdir(parent):
         _make_folder(parent)
-    with ignoring(FileExistsError):  # also a dangling link: not to be taken for a document that exists
+    # a dangling link raises this too, which callers would take for a document that exists
+    with ignoring(FileExistsError):
         os.makedirs(path)
         if is_ours and hasattr(os, "fchown"):
             descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)

@@ -19,7 +19,7 @@ from ocp_integrations.storage.spool import OwnFile, Spool
 from ocp_integrations.storage.threads import RETRY_SECONDS, UNTIL_WOKEN, Worker, new_lock, pause
 
 _GATHER_SECONDS = 0.11  # facts come in bursts, and each burst should cost one write
-_MIN_WASTE = 10_000  # facts of finished runs, before the file is written anew without them
+_MIN_WASTE = 10_000  # the file is rewritten only once it has more facts of finished runs than this
 
 
 class _Written(NamedTuple):
@@ -37,16 +37,17 @@ class Journal:
         self._spool, self._output = spool, output
         self._followed: set[Draft] = set()
         self._worker = Worker(self._catch_up, lingers=False, gathers=_GATHER_SECONDS)
-        self.nudge = self._worker.nudge  # for a run that it follows
-        self._lock = new_lock()  # for the file, and the rest of these
+        self.nudge = self._worker.nudge  # a cheap wake-up, valid only while it follows a run
+        self._lock = new_lock()  # guards the file and the attributes below
         self._file: OwnFile | None = None
         self._written: dict[Draft, _Written] = {}
-        self._waste = inf  # infinite unless the file holds `_written` and ends with a whole line
+        # the facts of finished runs in the file; infinite if the file must be rewritten before any append
+        self._waste = inf
 
     def follow(self, draft: Draft) -> None:
         """Have the run's new facts written in the background."""
         if (former := draft.journal) is not self:
-            if former:  # it has been given another output
+            if former:  # the run has been given another output
                 former.forget(draft)
             self._followed.add(draft)
             draft.journal = self
@@ -104,7 +105,7 @@ class Journal:
     def _append(self, data: bytes) -> None:
         if self._file and data and self._waste < inf:
             waste, self._waste = self._waste, inf
-            with ignoring(OSError):  # it is written anew, which also mends a deleted folder
+            with ignoring(OSError):  # on failure the file is rewritten, which also restores a deleted folder
                 self._file.folder.append(self._file.name, data)
                 self._waste = waste
 
@@ -145,7 +146,10 @@ def lines_of(snapshot: Snapshot, *, with_header: bool = True) -> bytes:
 
 
 def read(data: bytes) -> list[Snapshot | None]:
-    """The runs in a file, up to where it was cut. None stands for what is damaged, or of a later release."""
+    """The runs in a file, up to where it was cut.
+
+    None stands for a damaged run, or one of a later release.
+    """
     headers: dict[str, Json] = {}
     rows: dict[str, list[list[Any]]] = {}
     try:

@@ -13,7 +13,8 @@ DEFAULT_OUTPUT = "ocp-runs"
 
 _URL = re.compile(r"(s3|gs|az)://[A-Za-z0-9][\w.-]*(/[^/?#\x00-\x1f]+)*")
 
-# Gives a file's new content from its present one (None when there is none), or None to leave it.
+# A function from a file's present content (None if there is no file) to its new content, or to None to leave
+# it.
 Edit = Callable[[bytes | None], bytes | None]
 Destination = tuple[str, str | None]  # the options `output` and `spool`
 
@@ -26,7 +27,7 @@ class Store(Protocol):
     def read(self, name: str) -> bytes | None: ...
 
     def create(self, name: str, data: bytes) -> bool:
-        """False when the name is taken."""
+        """Write a new file. False when the name is taken."""
 
     def write(self, name: str, data: bytes) -> None: ...
 
@@ -41,7 +42,7 @@ def is_url(location: str) -> bool:
 
 
 def checked_location(location: str | os.PathLike[str]) -> str:
-    """A folder is made absolute at once, so that a host that changes directory does not move it."""
+    """Validate an output. A folder is made absolute at once, so that a later `chdir` does not move it."""
     text = os.fspath(location)
     if is_url(text):
         return _checked_url(text.rstrip("/"))
@@ -58,7 +59,7 @@ def absolute(path: str | os.PathLike[str]) -> str:
 
 
 def _working_folder() -> str:
-    """The last one known, when it has been deleted, or when a server forbids asking on its event loop."""
+    """The working folder, or the last one known if it was deleted or the host forbids blocking calls."""
     global _last_working_folder
     with ignoring(Exception):
         _last_working_folder = os.getcwd()
@@ -66,7 +67,7 @@ def _working_folder() -> str:
 
 
 def _checked_url(url: str) -> str:
-    # The URL is not quoted: a wrong one is often wrong because it holds a key.
+    # The error does not quote the URL: a wrong one is often wrong because it holds a key.
     if not _URL.fullmatch(url) or {".", ".."} & set(url.split("/")):
         raise ValueError(
             "output must be a folder, or a URL like s3://bucket/prefix, gs://bucket/prefix or "

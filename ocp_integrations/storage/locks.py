@@ -17,10 +17,10 @@ _POLL_SECONDS = 0.001
 
 
 class Lock:
-    """Taken when it is made. Raises `BlockingIOError` if another holder keeps it for `wait_seconds`.
+    """A file lock, taken when it is made. Raises `BlockingIOError` if another keeps it for `wait_seconds`.
 
-    filelock's descriptor functions are used, since its `FileLock` adds an audit hook to the host, which
-    slows it and can make its forks raise.
+    filelock's descriptor functions are used, since its `FileLock` adds an audit hook to the host, which slows
+    it and can make its forks raise.
     """
 
     def __init__(self, opener: Callable[[], int], wait_seconds: float = 0) -> None:
@@ -54,7 +54,7 @@ _open: dict[int, "ref[FileIO]"] = {}  # by descriptor
 
 @cache
 def library() -> ModuleType:
-    """filelock is slow to import, and most commands that only read never lock anything."""
+    """filelock, imported on first use: it is slow to import, and most commands never lock anything."""
     with _forks.delayed():
         import filelock
     return filelock

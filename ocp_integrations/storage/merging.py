@@ -25,7 +25,7 @@ from ocp_integrations.storage.rendering import FACTS_KEY, change_to, with_signal
 from ocp_integrations.storage.sinks import Change, Writes
 
 _WORK = (f.CallStarted, f.StepStarted, f.CheckStarted, f.RequestSent, f.RequestEnded)
-_MOST_TARGETS = 32  # that an alias remembers
+_MOST_TARGETS = 32  # the most runs that an alias remembers
 
 
 class NotThereYet(Exception):
@@ -63,7 +63,8 @@ def _save(snapshot: Snapshot, writes: Writes, patient: bool = False) -> Saved:
     try:
         writes.update(names.document_name(home), merge)
     except PermissionError:
-        # In a shared folder it may be another user's. Going on beside it is safe if it has none of ours.
+        # In a shared folder the document may be another user's. Writing a continuation beside it is safe if
+        # it has none of our facts.
         if not isinstance(store, Folder) or not (went_on or snapshot.state < State.SENT):
             raise
         merge.saved = None
@@ -109,7 +110,7 @@ class _Merge:
         return None
 
     def _can_make_anew(self) -> bool:
-        """A deleted document is made again from what we know. An archived one must not be repeated."""
+        """Whether a missing document may be written again. A deleted one may, but not an archived one."""
         snapshot = self._snapshot
         if not (self._may_join and snapshot.resumed):
             return self._may_join
@@ -123,7 +124,7 @@ class _Merge:
         return change
 
     def _add_signals(self, stored: "_Stored", before: bytes) -> Change | None:
-        """The document has no facts, as when another writer ended the run. Signals need none."""
+        """Add just the new signals and labels to a document that holds no facts, as when it has ended."""
         rest = self._snapshot.facts[self.accounted :]
         present = {signal.get("id") for signal in stored.run.get("signals", ())}
         signals = [
@@ -186,7 +187,7 @@ def _parts_in(log: logs.Log) -> list[str]:
 
 
 def _says_lost(fact: f.Fact) -> bool:
-    """Recovery adds such a fact. It is void if the writer stored all the others before it died."""
+    """Whether this is the ending that recovery adds, which is void if all other facts were stored."""
     return type(fact) is f.RunEnded and fact.ending == "lost"
 
 
@@ -198,7 +199,7 @@ def _is_idle(fact: f.Fact) -> bool:
 
 
 def _remainder(snapshot: Snapshot, home: str, accounted: int) -> Snapshot:
-    """The facts that the run `home` cannot take, as a continuation of it. Later facts only extend it."""
+    """The facts that the run `home` cannot take, as a continuation of it. Later facts only extend that."""
     rest = snapshot.facts[accounted:]
     at = rest[0].at
     opening: list[f.Fact] = [

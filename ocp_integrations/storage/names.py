@@ -26,18 +26,18 @@ ARCHIVE_TABLE = "archive/_table.json"
 JOURNAL_SUFFIX, PENDING_SUFFIX, LOCK_SUFFIX = ".journal", ".pending", ".lock"
 STAGED_SUFFIX = ".ocp-staged"
 
-# Windows keeps the names in the look-ahead for devices.
+# The look-ahead excludes the names that Windows reserves for devices.
 _RUN_ID = re.compile(r"(?!(con|prn|aux|nul|com\d|lpt\d)$)[a-z0-9][a-z0-9_-]{0,119}")
 _MAX_STEM = 100
 
 
 def new_run_id(at_us: int, segment: str) -> str:
-    """The `z` tells readers that the writer leaves `hints`, and so that the name can be trusted."""
+    """A new run's id. Its `z` tells readers that the writer leaves `hints`, so its time can be trusted."""
     return f"{_second(at_us // 1_000_000)}-{at_us % 1_000_000 // 10:05d}z-{segment}"
 
 
 def derived_run_id(foreign_id: str) -> str:
-    """The same id for the same trace or flow, safe as a file name on any system."""
+    """A run id for another tool's trace or flow id: always the same, and safe as a file name anywhere."""
     return foreign_id if _RUN_ID.fullmatch(foreign_id) else f"run-{digest(foreign_id, 32)}"
 
 
@@ -66,12 +66,12 @@ def alias_content(targets: list[str]) -> bytes:
 
 
 def lock_name(name: str) -> str:
-    """A few locks serve all files, so that none has to be removed and unrelated writers seldom meet."""
+    """The lock for a file. All files share 16, so none is ever removed and unrelated writers seldom meet."""
     return f"{WORK_FOLDER}/locks/{digest(name.lower(), 1)}"
 
 
 def pending_suffix(key: str) -> str:
-    """These sort by time, so that a pause is stored before its resume."""
+    """The end of a spooled run's file name. These sort by time, so a pause is stored before its resume."""
     return f".{time.time_ns():020d}-{key}{PENDING_SUFFIX}"
 
 

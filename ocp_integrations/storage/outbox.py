@@ -39,19 +39,19 @@ PATIENCE_SECONDS = 10.0
 _SCAN_INTERVAL_SECONDS = 60
 _FLUSH_RETRY_SECONDS = 0.2
 
-next_ticket = count(1).__next__  # orders entries, rounds and flushes
+next_ticket = count(1).__next__  # tickets put entries, passes over the queue and flushes in one order
 
 Announcement = Callable[[], object]  # calls the user's code, so no lock may be held
 
 
 class Entry(Struct, eq=False):
-    """A snapshot in memory, a file in the spool, or both."""
+    """A queued run: a snapshot in memory, a file in the spool, or both."""
 
     key: str  # the segment and its number of facts, or the name of a dead process's file
     ticket: int  # 0 for a dead process's file
     writes: Writes
     options: Json
-    ids: tuple[str, ...] = ()  # the run's, and then its aliases
+    ids: tuple[str, ...] = ()  # the run's id, then its aliases
     resumed: bool = False
     draft: Draft | None = None
     snapshot: Snapshot | None = None
@@ -60,12 +60,12 @@ class Entry(Struct, eq=False):
     patient_until: float = inf
 
     def load(self) -> Snapshot | None:
-        """None if its file is damaged or gone."""
+        """The snapshot, from memory or from the file. None if the file is damaged or gone."""
         snapshot, file = self.snapshot, self.file
         return snapshot or (file and next(iter(journal.read(file.folder.read(file.name) or b"")), None))
 
     def leave_journal(self, *, at_once: bool) -> None:
-        """A run that was queued in memory only is still in its journal. One with later facts stays there."""
+        """Take the run out of its journal, unless it has facts that are newer than this entry."""
         draft = self.draft
         if draft and (its := draft.journal) and self.key == _key(draft.segment, len(draft.facts)):
             its.forget(draft, at_once=at_once)
@@ -86,7 +86,7 @@ class Outbox:
         self._worker = Worker(self._do_round, lingers=self.is_remote)
         self._in_memory: dict[Entry, int] = {}  # with their numbers of facts
         self._lossy_outputs = lossy_outputs
-        self._last_round = 0  # the ticket at which the latest whole round began
+        self._last_round = 0  # the ticket at which the latest finished pass began
         self._is_failing = False
 
     def take(self, draft: Draft, *, may_wait: bool) -> Announcement | None:
@@ -123,7 +123,8 @@ class Outbox:
             if self.pace.is_stalled and not self.is_remote:
                 raise TimeoutError(f"{self.output} has stalled")
             run_id, log = merging.paused_run(run_id, self.store)
-            if any(entry.key not in self.entries for entry in pauses):  # its facts may be in a part by now
+            # one was stored meanwhile, and its facts may have moved to a part
+            if any(entry.key not in self.entries for entry in pauses):
                 self.read_earlier(draft)
                 return
         except OSError as error:
@@ -143,13 +144,13 @@ class Outbox:
         return any(entry.ticket < ticket for entry in self.queued())
 
     def flushing(self, ticket: int, *, persist: bool) -> Iterator[bool]:
-        """Yields until all that came before `ticket` is stored or, without `persist`, a write has failed."""
+        """Yield until every entry before `ticket` is stored or, without `persist`, a write has failed."""
         self.scan_due = 0.0
         while True:
             asked, retry_at = next_ticket(), monotonic() + _FLUSH_RETRY_SECONDS
             if not self._worker.wake():
                 self._do_round()
-            # A stalled disk is not waited for only to learn whether dead processes left files there.
+            # Do not wait for a stalled disk just to learn whether dead processes left files there.
             while self._last_round < asked and (not self.pace.is_stalled or self.is_behind(ticket)):
                 yield True
             while self.is_behind(ticket) and monotonic() < retry_at and (persist or not self._is_failing):
@@ -175,12 +176,15 @@ class Outbox:
         return not entry.failures
 
     def _queue(self, entry: Entry, run: Snapshot, older: Entry | None, may_wait: bool) -> Announcement | None:
-        """`older` has fewer facts of the same draft, and gives up its place."""
+        """Queue an entry.
+
+        It replaces `older`, an entry of the same draft with fewer facts, and takes its turn.
+        """
         announce = None
         file = entry.file = self._spooled(entry) if may_wait and not self.pace.is_stalled else None
         # A resumed run has no document until it is merged with the facts from before its pause.
         if file and self.is_remote and not run.resumed:
-            with ignoring(Exception):  # the upload makes the document anew, and reports what happens again
+            with ignoring(Exception):  # the upload renders it again, and reports any fault then
                 data = render(run.id, {run.segment: run.facts}, run.prices)
                 file.folder.write(names.document_name(run.id), data)
                 announce = partial(call_on_document, Change(None, data), entry.options)
@@ -223,7 +227,7 @@ class Outbox:
             return None
 
     def _keep_within_bounds(self) -> None:
-        """Past the bounds, runs that are on disk leave memory first. Then the oldest are lost."""
+        """Enforce the queue's memory limits: first drop runs that are also on disk, then lose the oldest."""
         held = self._in_memory.copy()
         facts = sum(held.values())
         for entry in sorted(held, key=lambda entry: entry.file is None):
@@ -331,11 +335,12 @@ class Outbox:
         else:
             entry.writes.publish(entry.options)
             if entry.file and entry.key in self.entries:
-                entry.file.folder.remove(names.document_name(entry.ids[0]))  # the spool's copy
+                # the spool's copy of the document
+                entry.file.folder.remove(names.document_name(entry.ids[0]))
         entry.leave_journal(at_once=True)
 
     def _spool_the_rest(self) -> None:
-        """For runs that were queued by a caller who could not wait, or while the spool failed."""
+        """Spool the runs that are only in memory, because their caller could not wait or the spool failed."""
         for entry in self._in_memory.copy():
             if entry.file is None:
                 entry.file = self._spooled(entry)

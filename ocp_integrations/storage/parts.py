@@ -72,7 +72,7 @@ def parts_of(whole: Json, own: Json, segments: dict[str, int], write: object) ->
 
 
 def without_attempts(whole: Json) -> Json:
-    """What an ended run's own document keeps: the workflow, and the last word on each signal."""
+    """What an ended run's own document keeps: the workflow, and each signal's latest value."""
     free = [signal for signal in _items(whole, "signals") if "at_attempt" not in signal]
     latest = {(signal["kind"], signal["name"]): signal for signal in free}
     signals = [
@@ -132,7 +132,7 @@ def facts_in_parts(part_ids: list[str], segment: str, store: Store) -> int:
 
 
 def _acyclic(edges: list[Json]) -> list[Json]:
-    """`dep` and `fan_in` edges may form no cycle, and each part has seen to that for its own only."""
+    """Drop `dep` and `fan_in` edges that form a cycle. Each part was only checked by itself."""
     pairs = list({(edge["from"], edge["to"]): None for edge in edges if edge["kind"] in _ORDERING})
     kept = set(without_cycles(pairs, [source for source, _ in pairs]))
     return [edge for edge in edges if edge["kind"] not in _ORDERING or (edge["from"], edge["to"]) in kept]

@@ -26,7 +26,7 @@ class Recovery:
     in_use: int = 0  # files of live processes or of other users
     of_other_hosts: int = 0
     unreadable: list[str] = field(default_factory=list)
-    _visited: set[str] = field(default_factory=set)  # owners
+    _visited: set[str] = field(default_factory=set)  # the owners whose files were looked at
 
     def files(self, *, all_hosts: bool) -> list[str]:
         """The files to recover.
@@ -86,7 +86,7 @@ class Recovery:
             warn_once(("other hosts", output), message, self.of_other_hosts, output)
 
     def _store_run(self, snapshot: Snapshot, crashed: bool, writes: Writes, options: Json) -> bool:
-        """False for a flawed run, which does not hold up the others."""
+        """Store one recovered run. False if it is damaged, which does not hold up the others."""
         if crashed:
             ended = RunEnded(max(fact.at for fact in snapshot.facts), "lost", None, None)
             snapshot = replace(snapshot, facts=[*snapshot.facts, ended])

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# By what obstore's error, or the store's answer in it, says.
+# Remedies, keyed by a pattern in obstore's error or in the store's answer that it quotes.
 _REMEDIES = {
     "BadScheme": "the endpoint is http://, which is not encrypted; use https://, or set AWS_ALLOW_HTTP=true "
     "(AZURE_ALLOW_HTTP, GOOGLE_ALLOW_HTTP)",
@@ -33,7 +33,7 @@ _REMEDIES = {
 
 
 def perform(url: str, request: Callable[..., T], *args: Any) -> T:
-    """obstore's own error text can quote a signed URL, so only the kind of trouble is passed on."""
+    """Make one request. Errors give only a remedy, since obstore's own text can quote a signed URL."""
     errors = _errors()
     try:
         settings = aws.profile_settings() if url.startswith("s3:") else ()

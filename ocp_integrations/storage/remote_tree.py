@@ -29,7 +29,7 @@ _MAX_GAP_BYTES = 256 * 1024  # fetching this much costs less than another reques
 
 
 class RemoteTree:
-    """Keeps the first `cache_bytes` of documents that it fetches, since a reader may ask for one twice."""
+    """A `Tree` in a bucket. It caches up to `cache_bytes` of documents, since a reader may ask twice."""
 
     is_remote = True
 
@@ -145,7 +145,7 @@ class RemoteFile(io.RawIOBase):
 
 
 def _list(client: "ObjectStore", root: str, under: str) -> tuple[Listing, dict[str, float]]:
-    """With the epoch time when each object was written."""
+    """List a prefix, and give the epoch time at which each object was written."""
     found, written = Listing([], {}, [], [""]), {}
     for page in client.list(under or None, chunk_size=1000):
         for meta in page:

@@ -105,7 +105,8 @@ def _split_paused(
 
 def _is_part_of(own: Json, whole: Json) -> bool:
     """Whether pruning left the remaining attempts, the configuration and the ending as they were."""
-    any_vertex = {"vertex": None}  # work outside the workflow borrows that of whatever came before it
+    # ignore it: work outside the workflow borrows the vertex of whatever ran before
+    any_vertex = {"vertex": None}
     attempts = {attempt["id"]: attempt | any_vertex for attempt in whole["attempts"]}
     return (
         all(attempts.get(attempt["id"]) == attempt | any_vertex for attempt in own["attempts"])
@@ -115,7 +116,7 @@ def _is_part_of(own: Json, whole: Json) -> bool:
 
 
 def _spend_only(run_id: str, log: logs.Log, prices: Prices) -> Json:
-    """All requests on the node `run`, and the facts kept whole in `ext`."""
+    """A fallback document, with all requests on the node `run` and the whole facts in `ext`."""
     facts = logs.facts_of(log)
     top_calls = {fact.call for fact in facts if type(fact) is f.CallStarted and fact.parent is None}
     endings = [

@@ -18,10 +18,10 @@ from ocp_integrations.storage.outbox import Announcement, Entry, Outbox, next_ti
 from ocp_integrations.storage.rendering import render
 from ocp_integrations.storage.threads import UNTIL_WOKEN, Worker, in_background, pause
 
-# A journal takes a run on once it is between one and two ticks old, so short runs cost it nothing.
+# A run is journaled only once it is one to two ticks old, so short runs cost the journal nothing.
 _TICK_SECONDS = 0.06
 _MAX_IDLE_OUTBOXES = 100
-_ALWAYS_FLUSHED = 8  # outboxes, the last used
+_ALWAYS_FLUSHED = 8  # how many of the most recently used outboxes every flush visits
 _NO_PROGRESS_SECONDS = 45  # longer than an object store's client waits
 EXIT_WAIT_SECONDS = 10.0
 _MOST_EXIT_WAITS = 6
@@ -81,7 +81,7 @@ class Storage:
                 raise
         if announce:
             announce()
-        if self._is_exiting:  # a later exit hook ended a run, and no thread will get to upload it
+        if self._is_exiting:  # an exit hook after ours ended this run, and no thread will get to upload it
             self.flush(EXIT_WAIT_SECONDS)
 
     def discard(self, draft: Draft) -> None:
@@ -90,7 +90,7 @@ class Storage:
             self._hand_over(draft, may_wait=True)
 
     def document_of(self, draft: Draft) -> bytes:
-        """The stored document, or where the store lacks some of what the draft knows, the one so far."""
+        """The run's document: the stored one if that is up to date, else one built from the draft."""
         outbox = self.outbox(draft.options)
         if draft.state is State.STORED and not (draft.holds or outbox.entry_of(draft)):
             with ignoring(OSError):
@@ -103,7 +103,7 @@ class Storage:
         return data
 
     def flush(self, timeout: float | None, *, persist: bool = False) -> bool:
-        """Try everything now. With `persist`, go on trying what fails until the time is up.
+        """Try to store every finished run now. With `persist`, retry failures until the time is up.
 
         It only polls, so that the caller can be a signal handler or a greenlet.
         """
@@ -133,7 +133,8 @@ class Storage:
         for draft, reference in self._open.copy().items():
             if draft.holds and (owner := reference()):
                 _cancel(draft, owner.now())
-                if self.outbox(draft.options).is_remote:  # to the spool; a folder is left to the flush
+                # this only spools it; a run for a folder is left to the flush
+                if self.outbox(draft.options).is_remote:
                     self.close(draft, owner, None)
         self._is_exiting = True
         try:
@@ -160,7 +161,7 @@ class Storage:
             announce = outbox.take(draft, may_wait=may_wait)
         self._open.pop(draft, None)
         if journal := draft.journal:
-            self._ticker.nudge(None)  # its thread need not stay for this run any more
+            self._ticker.nudge(None)  # so that the ticker's thread can end if no run is left
             entry = outbox.entry_of(draft)
             if entry is None or entry.file:  # else the journal has the only copy on disk
                 is_quick = journal is outbox.journal and not outbox.pace.is_stalled
@@ -169,7 +170,7 @@ class Storage:
         return announce
 
     def _collect(self, drafts: list[Draft]) -> list[Draft]:
-        """Queue those that the host dropped, or whose saving was interrupted.
+        """Queue the drafts that the host dropped, or whose saving was interrupted.
 
         Returns those that another thread is still saving.
         """
@@ -182,7 +183,7 @@ class Storage:
                 busy.append(draft)
                 continue
             try:
-                if owner() is None:  # it may be noticed long after its last sign of life
+                if owner() is None:  # end it at its last fact, since the drop may be noticed much later
                     _cancel(draft, max((fact.at for fact in draft.facts), default=0))
                 if not draft.holds and draft in self._open:
                     self._hand_over(draft, may_wait=False)
@@ -191,7 +192,10 @@ class Storage:
         return busy
 
     def _tick(self) -> float | None:
-        """Runs only when a run has opened or gone. It does no I/O, so that no folder can hold it up."""
+        """Journal the runs that have stayed open, and queue the dropped ones.
+
+        It runs only when a run has opened or gone, and does no I/O, so that no folder can hold it up.
+        """
         aged = list(self._open)
         if aged:
             pause(_TICK_SECONDS)
@@ -217,7 +221,7 @@ class Storage:
                 deadline = monotonic() + _NO_PROGRESS_SECONDS
 
     def _worth_flushing(self) -> list[Outbox]:
-        """With a folder for each tenant, a flush must not look into all of them every time."""
+        """The outboxes for a flush to visit. With a folder for each tenant, visiting all would be slow."""
         last_used = list(self._recent.values())[-_ALWAYS_FLUSHED:]
         return [
             outbox

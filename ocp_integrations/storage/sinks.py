@@ -49,12 +49,11 @@ class Writes:
         self.store, self._source = store, source
         self.changes: list[Change] = []
         self._unsure: dict[str, Change] = {}
-        self._parts: dict[
-            str, str
-        ] = {}  # that no write is known to list, with the name of their run's document
+        # The parts that are not yet known to be listed, each with the name of its run's document.
+        self._parts: dict[str, str] = {}
 
     def create(self, name: str, change: Change) -> bool:
-        """False when the name is taken."""
+        """Write a new document. False when the name is taken."""
         is_retry = name in self._unsure
         self._unsure.setdefault(name, change)
         if self.store.create(name, self._prepare(name, change)):
@@ -66,7 +65,7 @@ class Writes:
         return False
 
     def update(self, name: str, edit: Callable[[bytes | None], Change | None]) -> None:
-        """`edit` is given the stored bytes, and may be called more than once."""
+        """Edit a stored document. `edit` is given its bytes, and may be called more than once."""
 
         def edited(stored: bytes | None) -> bytes | None:
             unsure = self._unsure.pop(name, None)
@@ -83,9 +82,9 @@ class Writes:
             self._went_through(self._unsure.pop(name))
 
     def remove_unlisted_parts(self) -> None:
-        """Those of writes that lost a race, which other tools would count beside the winner's attempts."""
+        """Remove the parts of writes that lost a race, which other tools would count beside the winner's."""
         for part, name in self._parts.copy().items():
-            with ignoring(PermissionError):  # it is only litter to our own reader
+            with ignoring(PermissionError):  # our own reader ignores such a part anyway
                 listing = self.store.read(name) or TOMBSTONE  # an archived run may list it
                 if not (
                     listing.startswith(TOMBSTONE) or part.removesuffix(DOCUMENT_SUFFIX).encode() in listing
@@ -102,7 +101,10 @@ class Writes:
                 sink(change, options)
 
     def _prepare(self, name: str, change: Change) -> bytes:
-        """Store the change's parts, so that a document never lists one that is missing. Returns its own."""
+        """Store a change's parts first, so that no document lists a missing one.
+
+        Returns the document's bytes.
+        """
         for part, data in change.parts:
             self._parts[part] = name
             self.store.create(part, data)

@@ -20,10 +20,10 @@ from ocp_integrations.storage.names import JOURNAL_SUFFIX, LOCK_SUFFIX, PENDING_
 
 
 class _Claim:
-    """An owner's lock, which is given up with its last file.
+    """An owner's lock, which is released with its last file.
 
-    Threads agree without a lock of their own, for a signal handler's sake: one that adds a file then looks
-    at `is_closing`, and one that sets `is_closing` then looks at the files.
+    Threads coordinate without a mutex, so that a signal handler cannot deadlock: one that adds a file then
+    checks `is_closing`, and one that sets `is_closing` then checks the files.
     """
 
     def __init__(self, folder: Folder, owner: str) -> None:
@@ -109,14 +109,16 @@ class Spool:
         return pending + [name for name in found if name.endswith(JOURNAL_SUFFIX)]
 
     def is_held(self, name: str) -> bool:
-        """Whether the file's owner lives. This makes no file, since a reader may have no right to."""
+        """Whether the file's owner is alive. This creates no file, since a reader may lack permission."""
         folder, lock_name = self.folder(), owner_of(name) + LOCK_SUFFIX
         if os.path.exists(folder.locate(lock_name)):
             try:
-                folder.lock(lock_name, 0.005).release()  # another reader holds it for an instant
+                # wait a little: another reader may hold it for an instant
+                folder.lock(lock_name, 0.005).release()
             except OSError as error:
                 return isinstance(error, BlockingIOError)
-        return not os.path.exists(folder.locate(name))  # its last run has just ended
+        # with no lock, the owner is dead unless it has just removed its file
+        return not os.path.exists(folder.locate(name))
 
 
 def waiting_for(output: str, spool_folder: str | None = None) -> int:

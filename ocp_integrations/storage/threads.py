@@ -33,7 +33,7 @@ class Worker:
     def __init__(self, work: Callable[[], float | None], *, lingers: bool = True, gathers: float = 0) -> None:
         self._work, self._idle_seconds, self._gathers = work, _IDLE_SECONDS if lingers else 0, gathers
         self._wakes: SimpleQueue[object] = SimpleQueue()
-        # Wakes a thread that is known to be there. It is compiled, so no signal handler can run within it.
+        # Wakes a thread that is known to be running. It is C code, so no signal handler can run within it.
         self.nudge = self._wakes.put
         self._running = new_lock()
         self._starting: list[bool] = []  # emptied by a new thread, which on a busy machine can take long
@@ -43,7 +43,7 @@ class Worker:
         return self._running.locked()
 
     def wake(self) -> bool:
-        """False when no thread can be had, as in a Python that is shutting down."""
+        """Have `work` run. False when no thread can be started, as in a Python that is shutting down."""
         if self._wakes.empty():
             self.nudge(None)
         if not (self._starting or self._running.locked()):
@@ -97,7 +97,7 @@ def pause(seconds: float) -> None:
 
 
 def without_stopping_greenlets(call: Callable[[], T]) -> T:
-    """For a call that waits on the network in compiled code, which gevent cannot switch out of."""
+    """Make a call that blocks in compiled code, in gevent's thread pool if the caller is a greenlet."""
     gevent = _gevent()
     if gevent is None or gevent.getcurrent() is gevent.get_hub():
         return call()

@@ -16,7 +16,8 @@ from ocp_integrations.storage.names import ARCHIVE_TABLE, WORK_FOLDER
 ARCHIVE, _, _MARKER_NAME = ARCHIVE_TABLE.partition("/")
 DAY_FILE = re.compile(r"(?:^|/)day=(\d{4}-\d\d-\d\d)/runs\.parquet$")
 START_BYTES = 4096
-TOMBSTONE = b'{"moved_to_archive":'  # how an object begins that stands in for a document being removed
+# the start of a tombstone: an object that stands in for a document being removed
+TOMBSTONE = b'{"moved_to_archive":'
 
 _STAGED_PREFIX = ".staged-"
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
@@ -55,19 +56,22 @@ class Tree(Protocol):
     def locate(self, name: str) -> str: ...
 
     def listing(self, under: str = "") -> Listing:
-        """At any depth, past hidden files. `under` is empty or ends with a slash."""
+        """List files at any depth, skipping hidden ones. `under` is empty or ends with a slash."""
 
     def names(self, under: str) -> list[str]:
-        """Of all the files in one folder, whatever they hold."""
+        """The names of all the files in one folder, whatever they hold."""
 
     def written(self, name: str) -> float:
         """An epoch time at or after the last write, which copying or restoring a file cannot set back."""
 
     def read(self, name: str, limit: float = inf) -> Content:
-        """Raises `FileNotFoundError`, or `TooLargeError` past `limit` bytes."""
+        """Read a whole file. Raises `FileNotFoundError`, or `TooLargeError` past `limit` bytes."""
 
     def open(self, name: str, version: Version) -> IO[bytes]:
-        """For reading parts of a file. It raises `ChangedError` rather than give another version's bytes."""
+        """Open a file to read parts of it.
+
+        It raises `ChangedError` rather than give another version's bytes.
+        """
 
     def replacing(
         self, name: str, version: Version, modes: Iterable[int]
@@ -78,13 +82,13 @@ class Tree(Protocol):
         """
 
     def remove(self, name: str, version: Version) -> bool:
-        """False, with nothing removed, if a writer has changed the document or it is gone."""
+        """Remove a document. False, with nothing removed, if a writer has changed it or it is gone."""
 
     def erase(self, name: str) -> None:
         """Remove a file whatever it holds."""
 
     def maintaining(self, folder: str) -> AbstractContextManager[None]:
-        """Held while runs are archived or deleted. A bucket has no lock, only its versions."""
+        """The lock to hold while runs are archived or deleted. A bucket has none, and relies on versions."""
 
 
 class LocalTree:
@@ -155,7 +159,7 @@ class LocalTree:
         return Content(data, _version(status), status.st_mode)
 
     def version(self, name: str) -> Version:
-        """None if there is no such file."""
+        """The file's version, or None if there is no such file."""
         try:
             return _version(os.stat(self.locate(name)))
         except FileNotFoundError:
@@ -218,7 +222,7 @@ class LocalTree:
 
 
 def _version(status: os.stat_result) -> Version:
-    """Writers never change a file in place: they rename a new one over it."""
+    """A file's version. This is enough, since writers never edit a file: they rename a new one over it."""
     return status.st_ino, status.st_mtime_ns, status.st_size
 
 

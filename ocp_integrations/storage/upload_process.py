@@ -28,7 +28,7 @@ _helpers: "tuple[_Helper, _Helper] | None" = None
 
 
 def send(url: str, request: Callable[..., T], *args: Any) -> T:
-    """Give `request(client, *args)`. Trouble with the store is an `OSError` that names its remedy."""
+    """Return `request(client, *args)`. Trouble with the store is an `OSError` that names its remedy."""
     perform = _helpers[in_background.get()].perform if _helpers else remote.perform
     return without_stopping_greenlets(partial(perform, url, request, *args))
 
@@ -62,7 +62,8 @@ class _Helper:
             with theirs:
                 for end in (ours, theirs):
                     os.set_blocking(end.fileno(), True)  # gevent's sockets are not
-                # Not a `multiprocessing.Process`: pool workers may have none, and it runs the host's main.
+                # Not a `multiprocessing.Process`: a pool's worker may not start one, and it would import the
+                # host's main module.
                 self._pid = unpatched(os, "posix_spawn")(
                     sys.executable,
                     [sys.executable, "-c", f"from {__name__} import serve; serve()"],
