@@ -12,11 +12,7 @@ from ocp_integrations.document.vocabulary import (
     VERTEX_BORROWED,
     Json,
 )
-from ocp_integrations.mapping.configuration import Configuration, setting_of
-from ocp_integrations.mapping.declared import Model
-from ocp_integrations.mapping.facts import ToolUsed
-from ocp_integrations.mapping.records import Attempt, Stop
-from ocp_integrations.mapping.spend import (
+from ocp_integrations.mapping.attempt_cost import (
     cost_of,
     main_request,
     model_ref,
@@ -25,11 +21,15 @@ from ocp_integrations.mapping.spend import (
     sum_of,
     warn_of_missing_usage,
 )
+from ocp_integrations.mapping.configuration import Configuration, setting_of
+from ocp_integrations.mapping.declared import Model
+from ocp_integrations.mapping.facts import ToolUsed
+from ocp_integrations.mapping.records import Attempt, Stop
 
 _SETTLED: Json = {"result": "settled_unverified"}
 
 
-def place(attempts: list[Attempt], configuration: Configuration) -> None:
+def assign_vertices(attempts: list[Attempt], configuration: Configuration) -> None:
     """Set each attempt's `vertex`, the top-level piece that it belongs to.
 
     Readers drop spend that has none.

@@ -12,7 +12,7 @@ from ocp_integrations.document.text import WORD_LENGTH, fit, timestamp
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping import hints
 from ocp_integrations.mapping import log as logs
-from ocp_integrations.mapping.attempts import attempt_record, place
+from ocp_integrations.mapping.attempts import assign_vertices, attempt_record
 from ocp_integrations.mapping.configuration import Configuration, configuration_of
 from ocp_integrations.mapping.history import History
 from ocp_integrations.mapping.records import Stop
@@ -42,7 +42,7 @@ def build_document(run_id: str, log: logs.Log, prices: Prices) -> Json:
     stop = _run_stop(history, facts[-1].at)
     if stop is not None and stop.ending != "paused":
         history.calls.cancel_pauses()
-    place(history.attempts, configuration)
+    assign_vertices(history.attempts, configuration)
     in_start_order = sorted(history.attempts, key=_STARTED)
     attempts = {each.id: attempt_record(each, configuration, prices) for each in in_start_order}
 

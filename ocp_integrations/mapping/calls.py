@@ -12,7 +12,7 @@ from ocp_integrations.mapping.facts import CallStarted, Fact, Finding, RouteTake
 from ocp_integrations.mapping.graphs import Edge
 from ocp_integrations.mapping.names import Names
 from ocp_integrations.mapping.plan import Plan, plan_of, with_routes
-from ocp_integrations.mapping.records import Attempt, Call, Stop
+from ocp_integrations.mapping.records import Attempt, CallRecord, Stop
 from ocp_integrations.mapping.router_gates import Taken
 
 # The stand-in workflow for whatever happens in a run outside any framework's call.
@@ -32,16 +32,18 @@ class Layout(NamedTuple):
 class Calls:
     def __init__(self, facts: list[Fact], overrides: Overrides) -> None:
         self.names = Names()
-        self.all: list[Call] = []
-        self.by_key: dict[int, Call] = {}
+        self.all: list[CallRecord] = []
+        self.by_key: dict[int, CallRecord] = {}
         self.layouts: dict[tuple[str, Plan], Layout] = {}
         self.overrides = overrides
         self._taken = _routes_taken(facts) if RouteTaken in map(type, facts) else {}
         self._plans: dict[tuple[int, Gates | None], tuple[Plan, Plan]] = {}
-        self._outside: Call | None = None
-        self._ever_paused: dict[Attempt | None, dict[Call, None]] = {}  # by parent
+        self._outside: CallRecord | None = None
+        self._ever_paused: dict[Attempt | None, dict[CallRecord, None]] = {}  # by parent
 
-    def start(self, workflow: Workflow, parent: Attempt | None, session: str | None, own: Overrides) -> Call:
+    def start(
+        self, workflow: Workflow, parent: Attempt | None, session: str | None, own: Overrides
+    ) -> CallRecord:
         if parent is None:
             prefix, overrides = "", self.overrides.over(own)
         else:
@@ -57,26 +59,28 @@ class Calls:
                 names, layout = _first_layout(declared, plan)
                 self.names = names.copy()
             self.layouts[prefix, plan] = layout
-        call = Call(declared, plan, parent, session and fit(session, TEXT_LENGTH), overrides, layout.nodes)
+        call = CallRecord(
+            declared, plan, parent, session and fit(session, TEXT_LENGTH), overrides, layout.nodes
+        )
         self.all.append(call)
         if parent is not None:
             parent.inner_calls.append(call)
         return call
 
-    def outside(self) -> Call:
+    def outside(self) -> CallRecord:
         if self._outside is None:
             plan = plan_of(OUTSIDE, None)
-            self._outside = Call(plan, plan, None, None, NO_OVERRIDES, {})
+            self._outside = CallRecord(plan, plan, None, None, NO_OVERRIDES, {})
         return self._outside
 
-    def node_of(self, call: Call, name: str) -> str:
+    def node_of(self, call: CallRecord, name: str) -> str:
         node = call.nodes.get(name)
         if node is None:
             path = f"{call.parent.node}/{name}" if call.parent else name
             node = self.names.id_of(call.plan.workflow.harness, path)
         return node
 
-    def end(self, call: Call, stop: Stop) -> None:
+    def end(self, call: CallRecord, stop: Stop) -> None:
         call.stop = stop
         if stop.ending == "paused":
             self._ever_paused.setdefault(call.parent, {})[call] = None
@@ -93,7 +97,7 @@ class Calls:
                 if attempt.stop and attempt.stop.ending == "paused":
                     attempt.stop = Stop(attempt.stop.at, "canceled")
 
-    def paused_before(self, fact: CallStarted, parent: Attempt | None) -> Call | None:
+    def paused_before(self, fact: CallStarted, parent: Attempt | None) -> CallRecord | None:
         """The paused call that `fact` resumes, if any. A nested call resumes when its parent step does."""
         if parent is None and not fact.resumed:
             return None
@@ -132,14 +136,14 @@ def _first_layout(declared: Plan, plan: Plan) -> tuple[Names, Layout]:
     return names, _layout(names, "", declared, plan)
 
 
-def attempts_within(call: Call) -> Iterator[Attempt]:
+def attempts_within(call: CallRecord) -> Iterator[Attempt]:
     for attempt in call.attempts:
         yield attempt
         for inner in attempt.inner_calls:
             yield from attempts_within(inner)
 
 
-def resume(call: Call) -> None:
+def resume(call: CallRecord) -> None:
     """Reopen a paused call. Its paused attempts count as finished, unless the framework starts them again."""
     call.stop = None
     call.blocked.clear()

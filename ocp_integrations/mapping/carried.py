@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from ocp_integrations.document.vocabulary import Json, Tier
 from ocp_integrations.mapping.facts import Carried, Finding
-from ocp_integrations.mapping.records import FOLLOWUP, INITIAL, Attempt, Call, Cause, Judgement, Repair
+from ocp_integrations.mapping.records import FOLLOWUP, INITIAL, Attempt, CallRecord, Cause, Judgement, Repair
 
 if TYPE_CHECKING:
     from ocp_integrations.mapping.history import History
@@ -96,13 +96,13 @@ def restore(history: "History", fact: Carried) -> None:
     verdicts.fan_ins, verdicts.undecided_exits, history.events = [], dict.fromkeys(state.undecided_exits), []
 
 
-def _call_state(call: Call) -> _CallState:
+def _call_state(call: CallRecord) -> _CallState:
     awaiting = {gate.name: [attempt.id for attempt in work] for gate, work in call.awaiting.items()}
     refusing = {gate.name: findings for gate, findings in call.refusing.items()}
     return _CallState(call.rounds, call.repairs, awaiting, refusing)
 
 
-def _restore_call(call: Call, known: _CallState, by_id: dict[str, Attempt]) -> None:
+def _restore_call(call: CallRecord, known: _CallState, by_id: dict[str, Attempt]) -> None:
     call.rounds, call.repairs = known.rounds, known.repairs
     call.refusing = {
         gate: known.refusing[gate.name] for gate in call.plan.gates if gate.name in known.refusing

@@ -9,13 +9,13 @@ import msgspec
 from ocp_integrations.document.configuration_id import configuration_id, shape_hash
 from ocp_integrations.document.text import ID_LENGTH, WORD_LENGTH, fit
 from ocp_integrations.document.vocabulary import BUDGET_UNDECLARED, INFERRED, Json
+from ocp_integrations.mapping.attempt_cost import shows_model
 from ocp_integrations.mapping.calls import OUTSIDE, Calls
 from ocp_integrations.mapping.declared import Model, Piece, Workflow
 from ocp_integrations.mapping.graphs import Edge, without_cycles
 from ocp_integrations.mapping.names import Names, node_id
 from ocp_integrations.mapping.plan import Plan, plan_of
-from ocp_integrations.mapping.records import Call
-from ocp_integrations.mapping.spend import shows_model
+from ocp_integrations.mapping.records import CallRecord
 
 Settings = tuple[tuple[str, Model], ...]
 
@@ -39,7 +39,7 @@ class _Part(msgspec.Struct, frozen=True):
 
 def configuration_of(calls: Calls, variant: Json | None) -> Configuration:
     parts: dict[Plan, _Part] = {}
-    undeclared: dict[tuple[str, str], list[Call]] = {}
+    undeclared: dict[tuple[str, str], list[CallRecord]] = {}
     for call in calls.all:
         plan = call.declared
         if call.parent is not None or plan in parts:
@@ -78,9 +78,9 @@ def setting_of(harness: str, models: tuple[Model, ...], variant: Json) -> Json:
     return setting
 
 
-def _as_it_ran(calls: list[Call]) -> Workflow:
+def _as_it_ran(calls: list[CallRecord]) -> Workflow:
     models: dict[str, set[Model]] = {}
-    inner: dict[str, dict[str, list[Call]]] = {}
+    inner: dict[str, dict[str, list[CallRecord]]] = {}
     for call in calls:
         for attempt in call.attempts:
             if attempt.check is None:

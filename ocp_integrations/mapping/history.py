@@ -16,8 +16,8 @@ from ocp_integrations.mapping.carried import restore
 from ocp_integrations.mapping.causes import Causes
 from ocp_integrations.mapping.declared import CheckKind
 from ocp_integrations.mapping.facts import Description
-from ocp_integrations.mapping.records import FOLLOWUP, Attempt, Call, Stop
-from ocp_integrations.mapping.requests import Requests, unsent
+from ocp_integrations.mapping.matching import RequestMatcher, unsent
+from ocp_integrations.mapping.records import FOLLOWUP, Attempt, CallRecord, Stop
 from ocp_integrations.mapping.verdicts import Verdicts
 
 _MOST_TRACES = 100  # for each tracing tool
@@ -31,7 +31,7 @@ class History:
         self.latest: dict[str, Attempt] = {}  # by node
         # how many attempts each node had in the earlier parts of a long run
         self.numbered: dict[str, int] = {}
-        self.requests = Requests()
+        self.requests = RequestMatcher()
         self.causes = Causes()
         self.verdicts = Verdicts(self.causes)
         self.artifacts = Artifacts()
@@ -224,7 +224,7 @@ class History:
             if fact.ending == "lost" and all(attempt.stop != cut_short for attempt in self.attempts):
                 self._outside_attempt(fact.at).stop = cut_short
 
-    def _add_attempt(self, call: Call, name: str, node: str, at: int) -> tuple[Attempt, Attempt | None]:
+    def _add_attempt(self, call: CallRecord, name: str, node: str, at: int) -> tuple[Attempt, Attempt | None]:
         previous = self.latest.get(node)
         n = (previous.n if previous else self.numbered.get(node, 0)) + 1
         attempt = self.latest[node] = Attempt(call, call.parent, name, node, n, f"{node}.a{n}", at)

@@ -11,9 +11,9 @@ from ocp_integrations.cost.prices import Quote
 from ocp_integrations.cost.tokens import STANDARD_TIERS, Reply
 from ocp_integrations.document.text import WORD_LENGTH, fit
 from ocp_integrations.document.vocabulary import USD_DIGITS
-from ocp_integrations.mapping.requests import Request
+from ocp_integrations.mapping.same_request import RequestReport
 
-Quoted = tuple[Request, Quote]
+Quoted = tuple[RequestReport, Quote]
 
 # midnight in every time zone, and every off-peak period, starts on a quarter hour
 _QUARTER_HOUR_US = 900_000_000
@@ -84,7 +84,7 @@ def _add(line: Line, reply: Reply, quote: Quote, size: int | None, *, is_part: b
             line.details[name] = line.details.get(name, 0) + count
 
 
-def _key(request: Request, reply: Reply, quote: Quote, names: object, size: int | None) -> object:
+def _key(request: RequestReport, reply: Reply, quote: Quote, names: object, size: int | None) -> object:
     """The grouping key: requests with equal keys share a line."""
     # An item with a price stays apart from one without, or its dollars would be lost in their sum.
     unpriced = (

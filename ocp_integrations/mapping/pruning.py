@@ -12,7 +12,7 @@ from ocp_integrations.mapping.facts import Description
 from ocp_integrations.mapping.history import History
 from ocp_integrations.mapping.log import Log, facts_of
 from ocp_integrations.mapping.plan import Plan
-from ocp_integrations.mapping.records import Attempt, Call
+from ocp_integrations.mapping.records import Attempt, CallRecord
 from ocp_integrations.mapping.totals import RunningTotals
 
 # How far back a resume may retry work that is not the latest of its node.
@@ -79,7 +79,7 @@ def _showing_the_shape(history: History, facts: list[f.Fact]) -> Iterable[Attemp
     return chain(firsts.values(), (call.parent for call in _first_calls(history) if call.parent))
 
 
-def _first_calls(history: History) -> Iterable[Call]:
+def _first_calls(history: History) -> Iterable[CallRecord]:
     """The first call of each workflow under each node. These give the configuration and the node ids."""
     calls = reversed(history.calls.all)
     return {
@@ -87,7 +87,7 @@ def _first_calls(history: History) -> Iterable[Call]:
     }.values()
 
 
-def _is_live(work: Attempt | Call) -> bool:
+def _is_live(work: Attempt | CallRecord) -> bool:
     return work.stop is None or work.stop.ending == "paused"
 
 
@@ -160,7 +160,9 @@ class _Selection:
         return is_last
 
 
-def _ends(keyed: Iterable[tuple[int | None, object]], wanted: set[Attempt] | set[Call]) -> set[int | None]:
+def _ends(
+    keyed: Iterable[tuple[int | None, object]], wanted: set[Attempt] | set[CallRecord]
+) -> set[int | None]:
     """The first and the last key of each wanted attempt or call."""
     pairs = [(each, key) for key, each in keyed if each in wanted]
     return set(chain(dict(pairs).values(), dict(reversed(pairs)).values()))

@@ -6,8 +6,8 @@ from ocp_integrations.document.vocabulary import Ending, Json, Tier
 from ocp_integrations.mapping.declared import CheckKind, Overrides
 from ocp_integrations.mapping.facts import Finding, ToolUsed
 from ocp_integrations.mapping.plan import Plan
-from ocp_integrations.mapping.requests import Request
 from ocp_integrations.mapping.router_gates import RouterGate
+from ocp_integrations.mapping.same_request import RequestReport
 
 
 class Cause(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -44,7 +44,7 @@ class Repair(Struct):
     refused_round: int
 
 
-class Call(Struct, eq=False):
+class CallRecord(Struct, eq=False):
     declared: Plan  # what the configuration is made from
     plan: Plan  # the same, with what the run showed of its routers
     parent: "Attempt | None"
@@ -68,16 +68,16 @@ class Call(Struct, eq=False):
 
 
 class Attempt(Struct, eq=False):
-    call: Call
+    call: CallRecord
     enclosing: "Attempt | None"
     name: str
     node: str
     n: int
     id: str
     started: int
-    requests: list[Request] = []
+    requests: list[RequestReport] = []
     tool_uses: list[ToolUsed] = []
-    inner_calls: list[Call] = []
+    inner_calls: list[CallRecord] = []
     stop: Stop | None = None
     cause: Cause = INITIAL
     own_round: int = 1

@@ -1,12 +1,17 @@
-"""Whether two reports are of one model request, judged by their steps, models, counts and response ids."""
+"""A report of a model request, and whether two are of the same one, by step, model, counts and id."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, takewhile
-from typing import TYPE_CHECKING
+from operator import attrgetter
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ocp_integrations.cost.repeats import (
     adds_up,
     are_two_responses,
+    combined,
+    completed,
     contradict,
     inputs,
     is_estimate,
@@ -15,29 +20,94 @@ from ocp_integrations.cost.repeats import (
     same_response,
     totals,
 )
-from ocp_integrations.cost.tokens import STANDARD_TIERS, Reply
-
-if TYPE_CHECKING:
-    from ocp_integrations.mapping.requests import Request
+from ocp_integrations.cost.tokens import CUT_SHORT, STANDARD_TIERS, UNMETERED, Reply
+from ocp_integrations.mapping.facts import RequestSent
 
 # Matches by id or counts use an index. Weaker evidence is sought only among this many of the nearest reports.
 MOST_COMPARED = 50
 _BILLED_LATER = ("batch", "cache_storage", "job")
 
-Pair = tuple["Request", "Request"]  # an outer report and an inner one
+
+class RequestReport(Struct, eq=False, gc=False):
+    """One report of a request. Its `sent` and `reply` are merged with those of its `repeats`."""
+
+    sent: RequestSent
+    reply: Reply = UNMETERED
+    ended: int | None = None
+    duplicate: bool = False  # another report counts in its place
+    repeats: "tuple[RequestReport, ...]" = ()
+    own_sent: RequestSent | None = None  # `sent` as it was before any repeat was merged in
+    own_reply: Reply = CUT_SHORT
+    # Sequence numbers of its start and its end among all reports. Unlike times, they never tie.
+    first: int = 0
+    last: int = 0
+
+    @property
+    def sent_as(self) -> str | None:
+        """The model as the HTTP request named it, such as an Azure deployment."""
+        return (self.own_sent or self.sent).model if self.sent.on_wire else None
+
+    @property
+    def names(self) -> list[str]:
+        return list(filter(None, (self.sent.model, self.reply.model, self.sent_as)))
+
+    @property
+    def is_hook(self) -> bool:
+        return not (self.sent.on_wire or self.sent.secondhand or self.sent.by_hand)
+
+    @property
+    def was_hooked(self) -> bool:
+        return any(each.is_hook for each in self.repeats)
+
+    @property
+    def was_given(self) -> bool:
+        return any(each.sent.by_hand for each in self.repeats)
+
+    def take_in_repeats(self) -> None:
+        sent = self.own_sent = self.own_sent or self.sent
+        reply, model, provider, effort = self.own_reply, sent.model, sent.provider, sent.effort
+        for other in sorted(self.repeats, key=attrgetter("first")):  # the outermost knows the provider
+            theirs = other.sent
+            if other.is_hook and theirs.model:  # a configuration names its models as the framework does
+                model, effort = theirs.model, theirs.effort
+            model, provider, effort = (
+                model or theirs.model,
+                provider or theirs.provider,
+                effort or theirs.effort,
+            )
+            if other.ended is None:
+                continue
+            if sent.on_wire:
+                reply = completed(reply, other.reply, is_meant=theirs.by_hand or theirs.on_wire)
+            elif theirs.by_hand:
+                reply = combined(other.reply, reply)
+            else:
+                reply = combined(reply, other.reply)
+        self.reply, self.sent = reply, replace(sent, model=model, provider=provider, effort=effort)
+
+    def without_counts(self) -> "RequestReport":
+        """A copy with no usage.
+
+        A report that covers several requests is merged into all but the last like this.
+        """
+        usd = 0.0 if self.sent.by_hand and self.reply.usd is not None else None
+        return RequestReport(self.sent, Reply(usd=usd, partial=True), self.ended, first=self.first)
+
+
+Pair = tuple[RequestReport, RequestReport]  # an outer report and an inner one
 
 
 class ByCounts:
     """An index, by token counts, of the reports that a later one may repeat."""
 
     def __init__(self) -> None:
-        self._by_input: dict[int, dict[Request, None]] = {}
-        self._unindexed: list[tuple[Request, Reply]] = []  # until a search, which most runs never make
+        self._by_input: dict[int, dict[RequestReport, None]] = {}
+        self._unindexed: list[tuple[RequestReport, Reply]] = []  # until a search, which most runs never make
 
-    def add(self, report: "Request") -> None:
+    def add(self, report: RequestReport) -> None:
         self._unindexed.append((report, report.reply))
 
-    def like(self, report: "Request") -> Iterator["Request"]:
+    def like(self, report: RequestReport) -> Iterator[RequestReport]:
         """The reports with the same counts and model as `report`, latest first."""
         for added, reply in self._unindexed:
             for count in inputs(reply):
@@ -52,7 +122,7 @@ class ByCounts:
                     yield each
 
 
-def _could_be_one(one: "Request", other: "Request") -> bool:
+def _could_be_one(one: RequestReport, other: RequestReport) -> bool:
     """Whether two reports have the same counts, and no response ids that tell them apart.
 
     Frameworks make up ids, so those count only if one report was given by hand.
@@ -63,27 +133,27 @@ def _could_be_one(one: "Request", other: "Request") -> bool:
     )
 
 
-def ended_during(report: "Request", others: dict["Request", None]) -> list["Request"]:
+def ended_during(report: RequestReport, others: dict[RequestReport, None]) -> list[RequestReport]:
     """The last few of `others` that ended after `report` began, latest first."""
     return list(takewhile(lambda each: each.last > report.first, islice(reversed(others), MOST_COMPARED)))
 
 
-def near(one: "Request", other: "Request") -> bool:
+def near(one: RequestReport, other: RequestReport) -> bool:
     """Whether two reports are from one step, or either has no known step."""
     return one.sent.step == other.sent.step or one.sent.step is None or other.sent.step is None
 
 
-def name_one_model(one: "Request", other: "Request") -> bool:
+def name_one_model(one: RequestReport, other: RequestReport) -> bool:
     if one.sent.model and one.sent.model == other.sent.model:
         return True
     return any(same_model(ours, theirs) for ours in one.names for theirs in other.names)
 
 
-def may_name_one_model(one: "Request", other: "Request") -> bool:
+def may_name_one_model(one: RequestReport, other: RequestReport) -> bool:
     return name_one_model(one, other) or not (one.names and other.names)
 
 
-def tries_of(report: "Request", inside: list["Request"]) -> list["Request"]:
+def tries_of(report: RequestReport, inside: list[RequestReport]) -> list[RequestReport]:
     """Of the HTTP requests sent from inside a hook or a span, those that it is about.
 
     A custom model may have a name of its own, and one that runs in the process may call another.
@@ -97,14 +167,14 @@ def tries_of(report: "Request", inside: list["Request"]) -> list["Request"]:
     return sorted(tries, key=lambda wire: wire.own_reply.is_metered)
 
 
-def _could_stand_for(report: "Request", wire: "Request") -> bool:
+def _could_stand_for(report: RequestReport, wire: RequestReport) -> bool:
     ours, theirs = report.reply, wire.own_reply
     if theirs.is_metered and not (theirs.tokens and theirs.tokens.output):  # embeddings, a rerank
         return same_counts(ours, theirs)
     return not (report.names and contradict(ours, theirs))
 
 
-def likeliest(report: "Request", during: list["Request"]) -> list["Request"]:
+def likeliest(report: RequestReport, during: list[RequestReport]) -> list[RequestReport]:
     """Which HTTP requests a hook or span reports, of those sent from another context while it was open."""
     ours = report.reply
     counted = [wire for wire in during if wire.own_reply.tokens]
@@ -118,11 +188,11 @@ def likeliest(report: "Request", during: list["Request"]) -> list["Request"]:
     return sorted(free, key=lambda wire: (wire.was_hooked, wire not in counted))[:1]
 
 
-def _is_accounted_for(wire: "Request") -> bool:
+def _is_accounted_for(wire: RequestReport) -> bool:
     return any(each.is_hook and same_counts(each.own_reply, wire.own_reply) for each in wire.repeats)
 
 
-def restates(given: "Request", wire: "Request") -> bool:
+def restates(given: RequestReport, wire: RequestReport) -> bool:
     """Whether a report by hand gives the price of this HTTP request, or counts that its reply lacked."""
     ours, theirs = given.reply, wire.own_reply
     if wire.ended is None or ours.gap or not near(given, wire):
@@ -138,7 +208,7 @@ def restates(given: "Request", wire: "Request") -> bool:
     return theirs.tokens is None or (theirs.partial and not contradict(ours, theirs))
 
 
-def summed_by(given: "Request", latest_first: Iterator["Request"]) -> list["Request"]:
+def summed_by(given: RequestReport, latest_first: Iterator[RequestReport]) -> list[RequestReport]:
     """The latest HTTP requests, if a report by hand is their sum, as after a loop over batches."""
     if given.reply.tokens is None or given.reply.response_id:
         return []
@@ -154,7 +224,7 @@ def summed_by(given: "Request", latest_first: Iterator["Request"]) -> list["Requ
     return parts if input == output == 0 else []
 
 
-def estimated_by(given: "Request", latest_first: Iterable["Request"]) -> list["Request"]:
+def estimated_by(given: RequestReport, latest_first: Iterable[RequestReport]) -> list[RequestReport]:
     """The HTTP requests, one or the latest few, whose counts a report by hand estimates.
 
     Frameworks hide the usage of embeddings, so users guess it, for a text or for a batch: any count will do.
@@ -187,7 +257,7 @@ def best_pair(pairs: list[Pair]) -> Pair | None:
     return next((pair for is_same in _PAIRINGS for pair in pairs if is_same(*pair)), None)
 
 
-def are_siblings(one: "Request", other: "Request") -> bool:
+def are_siblings(one: RequestReport, other: RequestReport) -> bool:
     """Whether these are two instrumentors' spans of one request.
 
     The sign is that only one has a response id: a single instrumentor gives ids to all its spans or to none.
@@ -203,7 +273,7 @@ def are_siblings(one: "Request", other: "Request") -> bool:
     return one_has_id and same_counts(one.reply, other.reply)
 
 
-def _could_be_around(outer: "Request", inner: "Request") -> bool:
+def _could_be_around(outer: RequestReport, inner: RequestReport) -> bool:
     ours, theirs = outer.reply, inner.reply
     if ours.tokens and (theirs.kind == "refused" or (ours.response_id and theirs.response_id)):
         return False
@@ -214,11 +284,11 @@ def _could_be_around(outer: "Request", inner: "Request") -> bool:
     return may_name_one_model(outer, inner)
 
 
-def _same_outcome(outer: "Request", inner: "Request") -> bool:
+def _same_outcome(outer: RequestReport, inner: RequestReport) -> bool:
     return (outer.reply.kind, not outer.reply.tokens) == (inner.reply.kind, not inner.reply.tokens)
 
 
-_PAIRINGS: tuple[Callable[["Request", "Request"], bool], ...] = (
+_PAIRINGS: tuple[Callable[[RequestReport, RequestReport], bool], ...] = (
     lambda outer, inner: same_counts(outer.reply, inner.reply),
     lambda outer, inner: same_response(outer.reply, inner.reply),
     lambda outer, inner: _same_outcome(outer, inner) and _could_be_around(outer, inner),

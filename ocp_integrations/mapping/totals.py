@@ -11,10 +11,11 @@ from ocp_integrations.cost.prices import Prices
 from ocp_integrations.cost.rates import STREAMS
 from ocp_integrations.cost.tokens import UNMETERED
 from ocp_integrations.document.vocabulary import Json
+from ocp_integrations.mapping.attempt_cost import quoted, sum_of
 from ocp_integrations.mapping.facts import Carried, Fact, RequestEnded, RequestSent
 from ocp_integrations.mapping.log import Log
-from ocp_integrations.mapping.requests import Request, Requests, unsent
-from ocp_integrations.mapping.spend import quoted, sum_of
+from ocp_integrations.mapping.matching import RequestMatcher, unsent
+from ocp_integrations.mapping.same_request import RequestReport
 
 
 @dataclass(frozen=True)
@@ -106,12 +107,12 @@ class RunningTotals:
         self.prices = prices
         self.spend = Spend()
         self.sent = self.announced = 0
-        self._requests = Requests()
+        self._requests = RequestMatcher()
         self._read: dict[str, int] = {}
-        self._priced: dict[Request, _Priced] = {}
-        self._unknown: dict[Request, UnknownSpend] = {}
-        self._unsettled: dict[Request, None] = {}
-        self._handed_out: dict[Request, Totals] = {}
+        self._priced: dict[RequestReport, _Priced] = {}
+        self._unknown: dict[RequestReport, UnknownSpend] = {}
+        self._unsettled: dict[RequestReport, None] = {}
+        self._handed_out: dict[RequestReport, Totals] = {}
 
     def read(self, log: Log, prices: Prices) -> None:
         """Take in what is new in `log`, whose last segment is this process's own.
@@ -121,9 +122,9 @@ class RunningTotals:
         if prices is not self.prices:
             self.prices = prices
             self._requests.changed.extend(self._requests.by_key.values())
-        for place, (segment, facts) in enumerate(log.items(), 1):
+        for position, (segment, facts) in enumerate(log.items(), 1):
             unread = facts[self._read.get(segment, 0) :]
-            if place == len(log):
+            if position == len(log):
                 self._unsettled.update(self._take(segment, unread))
             elif unread:  # whoever recorded these has counted them
                 self._handed_out.update((x, self._priced[x].totals) for x in self._take(segment, unread))
@@ -169,14 +170,14 @@ class RunningTotals:
                 settled.append(Settled(request.sent.step, priced.model, priced.provider, added))
         return settled
 
-    def _handed_out_for(self, request: Request) -> list[Totals]:
+    def _handed_out_for(self, request: RequestReport) -> list[Totals]:
         """What `take_settled` has already returned for this request, or for another report of it."""
         found = [self._handed_out.pop(request)] if request in self._handed_out else []
         for repeat in request.repeats:
             found += self._handed_out_for(repeat)
         return found
 
-    def _take(self, segment: str, facts: list[Fact]) -> dict[Request, None]:
+    def _take(self, segment: str, facts: list[Fact]) -> dict[RequestReport, None]:
         requests = self._requests
         self._read[segment] = self._read.get(segment, 0) + len(facts)
         for fact in facts:
@@ -205,7 +206,7 @@ class RunningTotals:
         for charge in _charges(priced.totals, sign):
             self.spend.add(charge)
 
-    def _price(self, request: Request) -> _Priced:
+    def _price(self, request: RequestReport) -> _Priced:
         self._unknown.pop(request, None)
         if request.duplicate:
             return _UNCOUNTED

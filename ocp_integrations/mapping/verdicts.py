@@ -11,7 +11,7 @@ from ocp_integrations.mapping.causes import Causes, repair_after
 from ocp_integrations.mapping.declared import Route
 from ocp_integrations.mapping.facts import CheckDecided, RouteTaken
 from ocp_integrations.mapping.hints import EVIDENCE
-from ocp_integrations.mapping.records import Attempt, Call, Judgement
+from ocp_integrations.mapping.records import Attempt, CallRecord, Judgement
 from ocp_integrations.mapping.router_gates import RouterGate
 
 
@@ -103,7 +103,7 @@ class Verdicts(Struct):
             self.undecided_exits[judge.node] = None
         return None, ()
 
-    def _take_work(self, call: Call, gate: RouterGate, repairs: list[str]) -> list[Attempt]:
+    def _take_work(self, call: CallRecord, gate: RouterGate, repairs: list[str]) -> list[Attempt]:
         """The attempts that a decision is about. A refusal spares those that it does not send back."""
         # Leave out work that was redone with no decision recorded, as after a cached judge or a person's
         # edit.
@@ -132,7 +132,7 @@ class Verdicts(Struct):
         self.signals.append((at, signal))
 
 
-def _since_last_verdict(call: Call, gate: RouterGate) -> list[Attempt]:
+def _since_last_verdict(call: CallRecord, gate: RouterGate) -> list[Attempt]:
     """The call's attempts since this gate's last verdict. Copies of the judge in one fan-out get the same."""
     judge = call.latest.get(gate.piece)
 

@@ -13,10 +13,10 @@ from ocp_integrations._trouble import warn_once
 from ocp_integrations.cost.prices import Prices
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping import log as logs
+from ocp_integrations.storage.background import RETRY_SECONDS, UNTIL_WOKEN, Worker, new_lock, pause
 from ocp_integrations.storage.draft import Draft, Snapshot, State
 from ocp_integrations.storage.names import JOURNAL_SUFFIX, derived_run_id
 from ocp_integrations.storage.spool import OwnFile, Spool
-from ocp_integrations.storage.threads import RETRY_SECONDS, UNTIL_WOKEN, Worker, new_lock, pause
 
 _GATHER_SECONDS = 0.11  # facts come in bursts, and each burst should cost one write
 _MIN_WASTE = 10_000  # the file is rewritten only once it has more facts of finished runs than this

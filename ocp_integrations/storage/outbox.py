@@ -22,6 +22,7 @@ from ocp_integrations._trouble import logger, warn_once
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping import log as logs
 from ocp_integrations.storage import journal, merging, names, open_store
+from ocp_integrations.storage.background import RETRY_SECONDS, Worker
 from ocp_integrations.storage.draft import Draft, Snapshot, State
 from ocp_integrations.storage.folder import Pace
 from ocp_integrations.storage.location import is_url
@@ -29,7 +30,6 @@ from ocp_integrations.storage.recovery import Recovery
 from ocp_integrations.storage.rendering import render
 from ocp_integrations.storage.sinks import Change, Writes, call_on_document
 from ocp_integrations.storage.spool import OwnFile, Spool
-from ocp_integrations.storage.threads import RETRY_SECONDS, Worker
 
 # What the queue may hold in memory.
 MAX_RUNS = 500
@@ -83,10 +83,10 @@ class Outbox:
         self.entries: dict[str, Entry] = {}
         self.progress = 0  # counts the entries that have left
         self.scan_due = 0.0  # when to look again for what dead processes left
-        self._worker = Worker(self._do_round, lingers=self.is_remote)
+        self._worker = Worker(self._do_pass, lingers=self.is_remote)
         self._in_memory: dict[Entry, int] = {}  # with their numbers of facts
         self._lossy_outputs = lossy_outputs
-        self._last_round = 0  # the ticket at which the latest finished pass began
+        self._last_pass = 0  # the ticket at which the latest finished pass began
         self._is_failing = False
 
     def take(self, draft: Draft, *, may_wait: bool) -> Announcement | None:
@@ -149,9 +149,9 @@ class Outbox:
         while True:
             asked, retry_at = next_ticket(), monotonic() + _FLUSH_RETRY_SECONDS
             if not self._worker.wake():
-                self._do_round()
+                self._do_pass()
             # Do not wait for a stalled disk just to learn whether dead processes left files there.
-            while self._last_round < asked and (not self.pace.is_stalled or self.is_behind(ticket)):
+            while self._last_pass < asked and (not self.pace.is_stalled or self.is_behind(ticket)):
                 yield True
             while self.is_behind(ticket) and monotonic() < retry_at and (persist or not self._is_failing):
                 yield True
@@ -258,7 +258,7 @@ class Outbox:
             reason = f"{error.strerror}: {error.filename}" if is_refusal else error.strerror or str(error)
             warn_once(("write", self.output, error.errno), message, self.output, reason)
 
-    def _do_round(self) -> float | None:
+    def _do_pass(self) -> float | None:
         began, recovery, is_failing = next_ticket(), Recovery(self._spool), True
         try:
             if self.scan_due <= monotonic():
@@ -274,7 +274,7 @@ class Outbox:
         finally:
             recovery.warn(self.output)
             self.journal.wait_until_tidy()
-            self._is_failing, self._last_round = is_failing, began
+            self._is_failing, self._last_pass = is_failing, began
         return RETRY_SECONDS if self.entries else None
 
     def _add_leftovers(self, file_names: list[str]) -> None:
@@ -282,7 +282,7 @@ class Outbox:
             self.entries.setdefault(name, Entry(name, 0, Writes(self.store, "recovery"), self.options))
 
     def _drain(self, recovery: Recovery) -> None:
-        """Entries with fewest failures go first, so that one refused run holds up no other."""
+        """Store the queued entries. Those with fewest failures go first, so a refused run blocks no other."""
         entries = sorted(self.queued(), key=lambda entry: (entry.failures, entry.ticket))
         leftovers = {entry.key for entry in entries if not entry.ticket}
         by_id = defaultdict(list)

@@ -56,9 +56,9 @@ def parts_of(whole: Json, own: Json, segments: dict[str, int], write: object) ->
             if encode(item) not in present
         ]
         for position, item in enumerate(items):
-            places = {homes.get(reference, count) for reference in _references(item)}
-            number = min(places - {count}, default=position * count // len(items))
-            if places <= {number}:
+            referred_to = {homes.get(reference, count) for reference in _references(item)}
+            number = min(referred_to - {count}, default=position * count // len(items))
+            if referred_to <= {number}:
                 _add(parts[number], kind, [item])
                 if kind == "artifacts":
                     homes["artifact", item["id"]] = number

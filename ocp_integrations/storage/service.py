@@ -12,11 +12,11 @@ from ocp_integrations._trouble import logger, warn_once
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping.facts import RunEnded
 from ocp_integrations.storage import names, parts
+from ocp_integrations.storage.background import UNTIL_WOKEN, Worker, in_background, pause
 from ocp_integrations.storage.draft import Draft, State
 from ocp_integrations.storage.location import Destination
 from ocp_integrations.storage.outbox import Announcement, Entry, Outbox, next_ticket
 from ocp_integrations.storage.rendering import render
-from ocp_integrations.storage.threads import UNTIL_WOKEN, Worker, in_background, pause
 
 # A run is journaled only once it is one to two ticks old, so short runs cost the journal nothing.
 _TICK_SECONDS = 0.06

@@ -11,10 +11,10 @@ import ocp_integrations as ocp
 from ocp_integrations.cost.lines import LINES, Line
 from ocp_integrations.cost.prices import Prices
 from ocp_integrations.cost.tokens import Reply, Tokens
+from ocp_integrations.mapping.attempt_cost import quoted
 from ocp_integrations.mapping.facts import RequestSent
 from ocp_integrations.mapping.itemizing import lines_of
-from ocp_integrations.mapping.requests import Request
-from ocp_integrations.mapping.spend import quoted
+from ocp_integrations.mapping.same_request import RequestReport
 from tests.costs.matrix import spender
 from tests.costs.quoting import WHEN
 
@@ -44,7 +44,7 @@ def lines_in(cost):
 def lines_for(*replies, model="gpt-4.1", seconds_apart=1):
     times = [(int(WHEN.timestamp()) + n * seconds_apart) * 1_000_000 for n in range(len(replies))]
     sent = [RequestSent(at, 0, None, model, "openai", None, False) for at in times]
-    return lines_of(quoted(map(Request, sent, replies), Prices()))
+    return lines_of(quoted(map(RequestReport, sent, replies), Prices()))
 
 
 def test_one_request_is_one_short_line(runs):

@@ -9,9 +9,9 @@ import pytest
 
 import ocp_integrations as ocp
 from ocp_integrations.storage import service
+from ocp_integrations.storage.background import Worker
 from ocp_integrations.storage.journal import Journal
 from ocp_integrations.storage.service import Storage
-from ocp_integrations.storage.threads import Worker
 from tests.production.processes import wait_until
 from tests.production.work import WORKFLOW, begin, journaled, record, spend
 

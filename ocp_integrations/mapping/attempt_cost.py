@@ -13,7 +13,7 @@ from ocp_integrations.cost.tokens import STANDARD_TIERS, Reply, Tokens
 from ocp_integrations.document.text import WORD_LENGTH, fit
 from ocp_integrations.document.vocabulary import MODEL_TOKENS, OTHER_TOKENS, SERVICE_TIERS, USD_DIGITS, Json
 from ocp_integrations.mapping.itemizing import Quoted, billed_model, lines_of, shares_of
-from ocp_integrations.mapping.requests import Request
+from ocp_integrations.mapping.same_request import RequestReport
 
 _NO_TOKENS = Tokens()
 _MISSING_USAGE_WARNING = (
@@ -42,7 +42,7 @@ class CostSum(Struct, gc=False):
     other: dict[str, int] | None = None
     service_tiers: frozenset[str] = frozenset()  # without the standard tier
 
-    def add(self, request: Request, quote: Quote) -> None:
+    def add(self, request: RequestReport, quote: Quote) -> None:
         reply = request.reply
         if not reply.is_metered:
             self.refused += reply.kind == "refused"
@@ -116,7 +116,7 @@ def _joined(earlier: Json, later: Json | None) -> Json:
     return earlier | {"id": fit(" + ".join(filter(None, sources)))}
 
 
-def quoted(requests: Iterable[Request], prices: Prices) -> list[Quoted]:
+def quoted(requests: Iterable[RequestReport], prices: Prices) -> list[Quoted]:
     """The requests that count, each with its price."""
     found = []
     for request in requests:
@@ -185,7 +185,7 @@ def warn_of_missing_usage(requests: list[Quoted]) -> None:
             warn_once("unmetered", _MISSING_USAGE_WARNING)
 
 
-def shows_model(request: Request) -> bool:
+def shows_model(request: RequestReport) -> bool:
     """Whether a request shows which model its node uses.
 
     One with no output, such as an embedding, does not: a cache can make it come and go between runs.

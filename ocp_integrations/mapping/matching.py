@@ -8,87 +8,18 @@ ends, so running totals and the document come to the same result.
 from bisect import bisect
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from operator import attrgetter
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from ocp_integrations.cost import repeats
-from ocp_integrations.cost.tokens import UNMETERED, Reply
 from ocp_integrations.mapping import same_request as same
 from ocp_integrations.mapping.facts import RequestEnded, RequestSent
+from ocp_integrations.mapping.same_request import RequestReport
 
 _MOST_SUMMED = 10_000  # the most requests that one `usage()` call can be matched to as their sum
-_NO_REPLY = Reply(partial=True)
 
 
-class Request(Struct, eq=False, gc=False):
-    """One report of a request. Its `sent` and `reply` are merged with those of its `repeats`."""
-
-    sent: RequestSent
-    reply: Reply = UNMETERED
-    ended: int | None = None
-    duplicate: bool = False  # another report counts in its place
-    repeats: "tuple[Request, ...]" = ()
-    own_sent: RequestSent | None = None  # `sent` as it was before any repeat was merged in
-    own_reply: Reply = _NO_REPLY
-    # Sequence numbers of its start and its end among all reports. Unlike times, they never tie.
-    first: int = 0
-    last: int = 0
-
-    @property
-    def sent_as(self) -> str | None:
-        """The model as the HTTP request named it, such as an Azure deployment."""
-        return (self.own_sent or self.sent).model if self.sent.on_wire else None
-
-    @property
-    def names(self) -> list[str]:
-        return list(filter(None, (self.sent.model, self.reply.model, self.sent_as)))
-
-    @property
-    def is_hook(self) -> bool:
-        return not (self.sent.on_wire or self.sent.secondhand or self.sent.by_hand)
-
-    @property
-    def was_hooked(self) -> bool:
-        return any(each.is_hook for each in self.repeats)
-
-    @property
-    def was_given(self) -> bool:
-        return any(each.sent.by_hand for each in self.repeats)
-
-    def take_in_repeats(self) -> None:
-        sent = self.own_sent = self.own_sent or self.sent
-        reply, model, provider, effort = self.own_reply, sent.model, sent.provider, sent.effort
-        for other in sorted(self.repeats, key=attrgetter("first")):  # the outermost knows the provider
-            theirs = other.sent
-            if other.is_hook and theirs.model:  # a configuration names its models as the framework does
-                model, effort = theirs.model, theirs.effort
-            model, provider, effort = (
-                model or theirs.model,
-                provider or theirs.provider,
-                effort or theirs.effort,
-            )
-            if other.ended is None:
-                continue
-            if sent.on_wire:
-                reply = repeats.completed(reply, other.reply, is_meant=theirs.by_hand or theirs.on_wire)
-            elif theirs.by_hand:
-                reply = repeats.combined(other.reply, reply)
-            else:
-                reply = repeats.combined(reply, other.reply)
-        self.reply, self.sent = reply, replace(sent, model=model, provider=provider, effort=effort)
-
-    def without_counts(self) -> "Request":
-        """A copy with no usage.
-
-        A report that covers several requests is merged into all but the last like this.
-        """
-        usd = 0.0 if self.sent.by_hand and self.reply.usd is not None else None
-        return Request(self.sent, Reply(usd=usd, partial=True), self.ended, first=self.first)
-
-
-class Requests:
+class RequestMatcher:
     """Reads a run's request facts in order, and matches the reports that describe the same request.
 
     Attributes:
@@ -97,28 +28,30 @@ class Requests:
     """
 
     def __init__(self) -> None:
-        self.by_key: dict[int, Request] = {}
-        self.changed: list[Request] = []
+        self.by_key: dict[int, RequestReport] = {}
+        self.changed: list[RequestReport] = []
         self._clock = 0
         self._only_hooks = True  # hooks never repeat each other, so nothing needs matching while this holds
-        self._wires: list[Request] = []  # the meter's reports, in order of their start
-        self._batches: list[Request] = []  # that were submitted
+        self._wires: list[RequestReport] = []  # the meter's reports, in order of their start
+        self._batches: list[RequestReport] = []  # that were submitted
         self._wire_models: set[str | None] = set()
         # The reports that repeat no other so far, in order of their end.
-        self._hooks: dict[Request, None] = {}
-        self._spans: dict[Request, None] = {}
-        self._by_hand: dict[Request, None] = {}
-        self._inside: dict[int, list[Request]] = {}  # HTTP requests, by the report that they were sent in
-        self._counted_as: dict[Request, list[Request]] = {}
+        self._hooks: dict[RequestReport, None] = {}
+        self._spans: dict[RequestReport, None] = {}
+        self._by_hand: dict[RequestReport, None] = {}
+        self._inside: dict[
+            int, list[RequestReport]
+        ] = {}  # HTTP requests, by the report that they were sent in
+        self._counted_as: dict[RequestReport, list[RequestReport]] = {}
         # by an open span's key: the hook that a span inside it was matched to
-        self._hook_around: dict[int, Request] = {}
-        self._by_id: dict[str, Request] = {}
+        self._hook_around: dict[int, RequestReport] = {}
+        self._by_id: dict[str, RequestReport] = {}
         self._seen = same.ByCounts()  # the reports from the meter and from spans
         self._given = same.ByCounts()
 
-    def send(self, fact: RequestSent) -> Request:
+    def send(self, fact: RequestSent) -> RequestReport:
         self._clock += 1
-        request = self.by_key[fact.request] = Request(fact, first=self._clock)
+        request = self.by_key[fact.request] = RequestReport(fact, first=self._clock)
         self.changed.append(request)
         if fact.on_wire or fact.secondhand or fact.by_hand:
             self._only_hooks = False
@@ -164,7 +97,7 @@ class Requests:
                 request.last = self._clock + 1
                 self._keep(request)
 
-    def _enclose(self, report: Request, wire: Request) -> None:
+    def _enclose(self, report: RequestReport, wire: RequestReport) -> None:
         """Treat an open report as a repeat of the HTTP request inside it, until its own end says more."""
         if report in self._counted_as:  # this is another try
             self._merge(report, into=[wire])
@@ -172,14 +105,14 @@ class Requests:
             self._counted_as[report], wire.repeats, report.duplicate = [wire], (report,), True
             self.changed.append(report)
 
-    def _only_confirms(self, report: Request, end: RequestEnded) -> bool:
+    def _only_confirms(self, report: RequestReport, end: RequestEnded) -> bool:
         """Whether a report ends with the same reply as its only HTTP request, as most hooks' do."""
         inside = self._inside.get(end.request)
         if inside is None or len(inside) > 1 or end.requested is not None or end.reply.tokens is None:
             return False
         return inside[0].own_reply == end.reply and inside[0].repeats == (report,)
 
-    def _keep(self, report: Request) -> None:
+    def _keep(self, report: RequestReport) -> None:
         """Index a report that counts, so that a later report of the same request can find it."""
         sent = report.sent
         if report.duplicate or report.reply.kind == "replayed":
@@ -198,7 +131,7 @@ class Requests:
         elif not report.repeats:
             self._hooks[report] = None
 
-    def _match(self, report: Request) -> None:
+    def _match(self, report: RequestReport) -> None:
         sent = report.sent
         if report.reply.kind == "replayed":  # a cache answered, or the request never left the process
             self._merge(report, into=[])
@@ -215,7 +148,7 @@ class Requests:
             if not (report.duplicate or self._pair_with_peer(report)):
                 self._merge(report, into=self._told_late(report))
 
-    def _merge(self, report: Request, into: list[Request]) -> None:
+    def _merge(self, report: RequestReport, into: list[RequestReport]) -> None:
         """Mark `report` as a repeat of `into`: one request, or several tries or parts.
 
         With an empty `into`, it counts by itself.
@@ -237,7 +170,7 @@ class Requests:
         report.duplicate = bool(into)
         self.changed.append(report)
 
-    def _wires_under(self, report: Request) -> list[Request]:
+    def _wires_under(self, report: RequestReport) -> list[RequestReport]:
         """The HTTP requests that a hook's or a span's report stands for."""
         wires = same.tries_of(report, self._inside.get(report.sent.request, []))
         if not wires and self._wires and self._wires[-1].first > report.first:
@@ -249,7 +182,7 @@ class Requests:
         answered_otherwise = report.reply.is_metered and all(x.own_reply.kind != "billed" for x in wires)
         return [] if answered_otherwise else wires
 
-    def _wires_during(self, report: Request) -> list[Request]:
+    def _wires_during(self, report: RequestReport) -> list[RequestReport]:
         """The HTTP requests, sent since `report` began, that it may stand for.
 
         To bound the work, these are only the first few, and the first few that no hook has claimed.
@@ -259,7 +192,7 @@ class Requests:
         unhooked = (wire for wire in during if not wire.was_hooked)
         return list(dict.fromkeys([*during[: same.MOST_COMPARED], *islice(unhooked, same.MOST_COMPARED)]))
 
-    def _pair_with_peer(self, report: Request) -> bool:
+    def _pair_with_peer(self, report: RequestReport) -> bool:
         """Where the meter saw nothing, pair a span with the hook or span around it. True if it did."""
         if hook := self._hook_around.pop(report.sent.request, None):
             self._merge(report, into=[hook])
@@ -286,16 +219,16 @@ class Requests:
             self._hook_around[inner.sent.within] = outer
         return True
 
-    def _as_pair(self, one: Request, other: Request) -> same.Pair | None:
+    def _as_pair(self, one: RequestReport, other: RequestReport) -> same.Pair | None:
         outer, inner = sorted((one, other), key=lambda each: (not each.is_hook, each.first))
         if other.sent.on_wire or any(each.sent.secondhand for each in outer.repeats):
             return None
-        around: Request | None = inner
+        around: RequestReport | None = inner
         while around is not None and around is not outer:
             around = None if around.sent.within is None else self.by_key.get(around.sent.within)
         return (outer, inner) if outer.is_hook or around else None
 
-    def _told_late(self, report: Request) -> list[Request]:
+    def _told_late(self, report: RequestReport) -> list[RequestReport]:
         """The earlier report that this hook or span repeats, though it began after the request had ended."""
         if report.repeats and report.is_hook:
             return []
@@ -308,7 +241,7 @@ class Requests:
             free = (x for x in earlier if x.sent.on_wire and not any(y.sent.secondhand for y in x.repeats))
         return list(islice((each for each in free if each.sent.step == report.sent.step), 1))
 
-    def _given_again(self, given: Request) -> list[Request]:
+    def _given_again(self, given: RequestReport) -> list[RequestReport]:
         """The requests that a `usage()` call repeats."""
         if given.reply.service_tier == "batch" and self._batches:
             # Results do not name their batch, so they settle one only if no other is waiting.
@@ -332,12 +265,12 @@ class Requests:
             or self._estimated_by(given, islice(reversed(self._wires), same.MOST_COMPARED))
         )
 
-    def _estimated_by(self, given: Request, wires: Iterable[Request]) -> list[Request]:
+    def _estimated_by(self, given: RequestReport, wires: Iterable[RequestReport]) -> list[RequestReport]:
         if estimated := same.estimated_by(given, wires):
             given.reply = replace(given.reply, gap="possible_repeat")
         return estimated
 
-    def _take_in_given(self, wire: Request) -> None:
+    def _take_in_given(self, wire: RequestReport) -> None:
         """Match an earlier `usage()` call to this HTTP request.
 
         The call can come before the reply's end, as with a stream's last chunk.
@@ -352,7 +285,7 @@ class Requests:
                 self._merge(given, into=[wire])
                 return
 
-    def _with_same_id(self, report: Request) -> list[Request]:
+    def _with_same_id(self, report: RequestReport) -> list[RequestReport]:
         found = self._by_id.get(report.reply.response_id or "")
         if found is None or not repeats.same_response(found.reply, report.reply):
             return []
@@ -360,7 +293,7 @@ class Requests:
             found = self._counted_as[found][-1]
         return [] if found is report else [found]
 
-    def _ungiven_wires(self, given: Request) -> Iterator[Request]:
+    def _ungiven_wires(self, given: RequestReport) -> Iterator[RequestReport]:
         recent = islice(reversed(self._wires), _MOST_SUMMED)
         return (wire for wire in recent if same.near(wire, given) and not (wire.duplicate or wire.was_given))
 
