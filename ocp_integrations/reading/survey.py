@@ -136,8 +136,9 @@ class Survey(Generic[T]):
         if self.has_read_all:
             return
         self._read(index.sample())
-        if active > -inf:
-            few = _FEW_OBJECTS if self.sources.is_remote else _FEW_FILES
+        if active > -inf:  # a name does not tell when a run ended
+            in_folder = _FEW_FILES if index.count <= _FEW_FILES else _FEW_FILES // 4
+            few = _FEW_OBJECTS if self.sources.is_remote else in_folder
             recent = written_since(active, {*index.last_named(few), *index.last_uploaded(few)})
             self._search(recent, partial(is_active_since, iso_second(active)))
         # A late verdict brings an archived document back without its hint, so the archive is asked for ids.
