@@ -192,7 +192,7 @@ def test_the_database_gives_only_the_dearest_rows_whatever_the_keys(place, monke
     fetched, rows = [], Database.rows
     monkeypatch.setattr(Database, "rows", lambda *given: fetched.append(rows(*given)) or fetched[-1])
     monkeypatch.setattr(reports, "_MOST_ARCHIVED_ROWS", 3)
-    monkeypatch.setattr(question_sql, "_RANKING_MEMORY", "1kB")  # so that it ranks in shares
+    monkeypatch.setattr(question_sql, "_RANKING_MEMORY", "400kB")  # so that it ranks in shares
     monkeypatch.setattr(question_sql, "_SHARES", (1, 3))
 
     assert report(Corpus(), by, 3).to_json() == expected
