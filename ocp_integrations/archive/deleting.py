@@ -191,5 +191,5 @@ def _drop_rows(file: DayFile, keys: set[RowKey]) -> None:
 
 
 def _may_hold_runs(path: str) -> bool:
-    """A folder that could not be listed may, and a JSON file of another kind does not."""
+    """Whether a skipped path may hold runs: an unlisted folder may, but another kind of JSON file cannot."""
     return path.endswith(DOCUMENT_SUFFIX) or not path.lower().endswith(".json")

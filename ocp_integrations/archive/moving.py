@@ -32,7 +32,7 @@ from ocp_integrations.storage.names import ARCHIVE_TABLE, document_name
 from ocp_integrations.storage.tree import ARCHIVE, TOMBSTONE, ChangedError, Tree, Version
 
 _MAX_RUN_BYTES = 1 << 30  # a Parquet value holds less than 2 GiB
-_TOMBSTONE_SECONDS = 120  # after which whoever wrote it has surely stopped trying to delete it
+_TOMBSTONE_SECONDS = 120  # by this age, a tombstone's writer has surely stopped trying to delete it
 
 
 @dataclass
@@ -85,7 +85,7 @@ def archive_runs(
             progress(done := done + len(families), total)
     _remove_tombstones(survey)
     for folder in {file.name.rpartition(f"{ARCHIVE}/")[0] for file in sources.day_files()}:
-        with tree.maintaining(folder):  # which removes what a killed archiver had half written
+        with tree.maintaining(folder):  # taking the lock removes what a killed archiver had half written
             pass
     result.skipped = list(dict.fromkeys([*sources.skipped, *survey.skipped]))
     return result
@@ -201,14 +201,14 @@ class _Day:
 
 
 def _under_own_name(document: StoredDocument) -> StoredDocument:
-    """A document that was restored while a tombstone had its name is called `<id>.1.ocp.json`."""
+    """Restore the name of a document that was stored as `<id>.1.ocp.json` because of a tombstone."""
     own = document_name(document.run.id)
     is_restored = document.name != own and re.sub(r"\.\d+(?=\.ocp\.json$)", "", document.name) == own
     return document._replace(name=own) if is_restored else document
 
 
 def _remove_tombstones(survey: Survey[None]) -> None:
-    """Those that a killed archiver left in a bucket."""
+    """Remove the tombstones that a killed archiver left in a bucket."""
     for tree, name in (files[at] for files, chunk in survey.chunks for at in chunk.gone):
         if tree.written(name) < time.time() - _TOMBSTONE_SECONDS:
             with suppress(FileNotFoundError):

@@ -81,7 +81,7 @@ class Remnants:
             open_store(self._tree.root).update(name, partial(_without, self._ids))
 
     def _erase_facts(self, work: Folder, name: str, resumed_as: set[str], *, is_live: bool) -> None:
-        """In place and at the same length, since the file's owner may be appending to it."""
+        """Blank matching runs' lines in place and at the same length, since the owner may be appending."""
         with suppress(FileNotFoundError), open(work.locate(name), "rb" if self._dry_run else "r+b") as file:
             data = file.read()
             stored = {each.decode() for each in _STORED.findall(data)}

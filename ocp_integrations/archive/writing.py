@@ -27,7 +27,7 @@ _SELDOM_REPEATS = re.compile(r"id|started|last_active|.*usd|.*seconds|documents\
 
 
 class RowKey(NamedTuple):
-    """An id alone may have been used twice."""
+    """Identifies a row. The id alone is not enough, since it may have been used twice."""
 
     id: str
     started: datetime | None  # in UTC, with no zone
@@ -111,7 +111,7 @@ class Rewrite:
 
 @contextmanager
 def rewriting(file: DayFile) -> Iterator[Rewrite]:
-    """Raises `ChangedError`, with nothing changed, if the file is no longer at its version."""
+    """Rewrite a day's file. Raises `ChangedError`, with nothing changed, if it has a newer version."""
     modes: set[int] = set()  # the permissions of the added documents
     with ExitStack() as stack:
         target = stack.enter_context(file.tree.replacing(file.name, file.version, modes))
@@ -136,7 +136,7 @@ def parquet_writer(target: IO[bytes]) -> "pq.ParquetWriter":
 
 
 def day_file(tree: Tree, folder: str, day: str) -> DayFile:
-    """As it is now."""
+    """A day's file, at its present version."""
     return DayFile(tree, f"{folder}{ARCHIVE}/day={day}/runs.parquet", None).newest()
 
 

@@ -34,7 +34,7 @@ def adopt_split(attempt: Attempt) -> None:
 
 
 def _spends(attempt: Attempt, ext: AttemptExt) -> dict[str, Spend] | None:
-    """None where the adapter says nothing that can be read."""
+    """The adapter's usage summed by model, or None if it has none that can be read."""
     sources: tuple[tuple[Any, Callable[[Json], _Parts]], ...] = (
         (ext.opencode, _opencode),
         (ext.pi, _pi),

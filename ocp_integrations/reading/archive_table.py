@@ -39,7 +39,8 @@ class _Line(Line):
     pattern: int | None = None
 
 
-# A run's lines with no keys, added up. Most reports need no more, and read a quarter as much.
+# `totals` holds a run's lines added up without their keys. Most reports need no more, and so read a quarter
+# as much.
 _TOTALLED = tuple(name for name in flat.MEASURES if name not in ITEMS)
 _Total = defstruct("_Total", [(name, get_type_hints(_Line)[name]) for name in ("kind", "rework", *_TOTALLED)])
 
@@ -90,7 +91,7 @@ def schema() -> "pa.Schema":
 
 
 def _arrow_type(python_type: Any) -> "pa.DataType":
-    """Times are UTC with no zone, so that no engine shifts them into its session's."""
+    """The Arrow type for a Python type. Times are UTC with no zone, so that no engine shifts them."""
     import pyarrow as pa
 
     origin, arguments = get_origin(python_type), get_args(python_type)
@@ -175,7 +176,7 @@ class TableFile:
         self._source.close()
 
     def prefetch(self, leaves: Collection[str], groups: Collection[int] | None = None) -> None:
-        """From a bucket, fetch these columns while this version is still there. An open file needs none."""
+        """In a bucket, fetch these columns while this version still exists. A local file needs nothing."""
         if isinstance(self._source, RemoteFile):
             chosen = self.groups if groups is None else [self.groups[at] for at in groups]
             columns = [at for at, leaf in enumerate(self.leaves) if leaf in leaves]
@@ -185,7 +186,7 @@ class TableFile:
         return self.parquet.read_row_group(group, columns, use_threads=False)
 
     def documents(self, rows: Collection[int]) -> Iterator[list[StoredDocument]]:
-        """Those of each of the rows. Once this has returned, a change to the file no longer matters."""
+        """The documents of each of these rows. Once this has returned, the file may safely change."""
         wanted = set(rows)
         spans = [range(*self.first_rows[at : at + 2]) for at in range(len(self.groups))]
         groups = {at: span for at, span in enumerate(spans) if not wanted.isdisjoint(span)}

@@ -27,7 +27,7 @@ IDS = "list_prepend(id, other_ids)"
 
 @dataclass(frozen=True)
 class Rows:
-    """Which rows of an archive. Each field that is set narrows them.
+    """A filter on an archive's rows. Each field that is set narrows it.
 
     Attributes:
         ids: Keep the runs that have a part under one of these ids.
@@ -84,7 +84,7 @@ class Archive:
         return list(filter(rows.may_be_in, self._sources.day_files()))
 
     def ask(self, rows: Rows, question: Callable[[list[DayFile]], T]) -> T:
-        """`question` is given the files that may hold the rows, and is asked again if one is replaced."""
+        """Call `question` with the files that may hold the rows, and again if one is replaced meanwhile."""
         for _ in range(MAX_TRIES - 1):
             try:
                 return question(self.files(rows))
@@ -112,7 +112,7 @@ class Archive:
         return self.ask(rows, lambda files: matches_in(files, rows))
 
     def documents(self, rows: Rows) -> Iterator[list[StoredDocument]]:
-        """Those of each row."""
+        """The documents of each matching row."""
         for matches in self.matches(rows):
             yield from matches.documents()
 
@@ -125,10 +125,10 @@ class Matches(NamedTuple):
     numbers: list[int]
 
     def documents(self) -> Iterator[list[StoredDocument]]:
-        """Those of each row. If the file has been replaced, the rows are looked up in the new one."""
+        """Each row's documents. If the file has been replaced, the rows are looked up in the new one."""
         file, numbers = self.file, self.numbers
         for _ in range(MAX_TRIES):
-            with suppress(ChangedError):  # which comes before the first row, if at all
+            with suppress(ChangedError):  # raised before the first row, if at all
                 if file != self.file:
                     numbers = [row for each in matches_in([file], self.rows) for row in each.numbers]
                 with TableFile(file) as table:

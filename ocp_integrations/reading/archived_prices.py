@@ -1,4 +1,4 @@
-"""Pricing stages as SQL: a table of what they do to each price pattern, which the lines are joined with."""
+"""Repricing in SQL: a table of what the stages do to each price pattern, to join the lines with."""
 
 from collections.abc import Sequence
 
@@ -32,7 +32,8 @@ class Repriced:
     def __init__(
         self, database: Database, where: str, stages: Sequence[Pricing], questions: Sequence[Question]
     ) -> None:
-        # Stages tell nodes apart only by which of these they are nested in. The deepest comes first.
+        # A stage treats two nodes alike unless they differ in which of these they are nested in. The deepest
+        # comes first.
         named = {stage.node for stage in stages if isinstance(stage, WhatIf) and stage.node}
         nodes = [*sorted(named, key=len, reverse=True), ""]
         fixed = {"price" for each in questions if "complete" in each.run_keys}

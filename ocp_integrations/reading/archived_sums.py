@@ -125,7 +125,7 @@ class _Query:
             self.sums.runs[key].add(RunSums(0, *dollars))
 
     def _add_lines(self) -> None:
-        """`totals` will do for a run unless a key, or a measure that they lack, tells its lines apart."""
+        """Add up the lines: from the smaller column `totals`, unless a key or a measure needs `lines`."""
         question = self._question
         if (
             question.spent

@@ -27,7 +27,7 @@ class LeftOut:
 
     @property
     def gap(self) -> Spend:
-        """To add to any sum that the missing runs might belong in, which makes it incomplete."""
+        """A `Spend` to add to any sum that the missing runs might belong in, which marks it incomplete."""
         return Spend(files_skipped=len(self.skipped), runs_waiting=self.waiting)
 
     def to_json(self) -> Json:

@@ -20,7 +20,7 @@ MONTH = re.compile(r"\s*([12]\d{3})[-/.](0?[1-9]|1[0-2])\s*", re.ASCII)
 
 @dataclass(slots=True)
 class BillRow:
-    """`spend` is all of it: `tokens` and each of the `fees`."""
+    """One row of a bill. `spend` is the sum of `tokens` and all the `fees`."""
 
     key: tuple[str | None, ...] = ()
     spend: Spend = field(default_factory=Spend)
@@ -101,7 +101,7 @@ def bill(
             if keys["lacks_record"]:
                 spend.attempts_without_record = spend.attempts
             if spend.complete and spend.usd is None:
-                continue  # plain steps
+                continue  # steps that used no model
             if keys["month"] != start or (keys["last_hour"] or start) >= end:
                 undated += spend
                 spend = Spend(attempts_undated=spend.attempts or 1)

@@ -30,13 +30,13 @@ _TIMES = re.compile(rb'_at": ?"([\d-]{10}T[\d:]{8})')
 class Head(NamedTuple):
     """The ids and times that link a document, or an archive's row, to others."""
 
-    ids: tuple[str, ...]  # its own, then those that it links to
+    ids: tuple[str, ...]  # its own id, then those that it links to
     day: str | None
 
 
 class Member(NamedTuple):
     head: Head
-    file: File | None  # None for a row
+    file: File | None  # None for an archive's row
 
 
 @dataclass
@@ -44,7 +44,7 @@ class Chunk(Generic[T]):
     """What came of reading some files."""
 
     summary: T
-    heads: list[Head | None] = field(default_factory=list)  # one a file; None where there is no run
+    heads: list[Head | None] = field(default_factory=list)  # one for each file; None where it holds no run
     skipped: list[Skipped] = field(default_factory=list)
     gone: list[int] = field(default_factory=list)
     misnamed: set[str] = field(default_factory=set)  # the ids of the documents whose names mislead
@@ -58,7 +58,7 @@ def read_chunk(summarize: Summarize[T], files: list[File], checks_names: bool = 
     notes = Chunk(None)
     runs = (document.run for document in read_documents(files, notes, checks_names))
     summary = summarize(runs)
-    for _ in runs:  # a stage may stop early, and each file needs its head
+    for _ in runs:  # a stage may stop early, but every file must be read to get its head
         pass
     return Chunk(summary, notes.heads, notes.skipped, notes.gone, notes.misnamed, notes.has_unhinted)
 
@@ -107,7 +107,7 @@ def is_active_since(second: bytes, data: bytes) -> bool:
 
 
 def iso_second(epoch: float) -> bytes:
-    """It sorts as the times in our documents do."""
+    """An epoch time as ISO text, to the second, which sorts as the times in our documents do."""
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(min(max(epoch, 0), 32e9))).encode()
 
 

@@ -145,7 +145,7 @@ def _tasks_to_pair(base: Side, new: Side) -> list[str]:
 
 
 def _cost_changes(base: Side, new: Side, tasks: list[str]) -> tuple[Change, dict[str, Change]]:
-    """Of a mean run. When paired, each task weighs the same however often it ran."""
+    """The change in the cost of a mean run, in all and by node. When paired, each task weighs the same."""
     before, after = ([side.tasks[task] for task in tasks] or [side.tally] for side in (base, new))
     old_means, new_means = ([tally.samples.mean for tally in each] for each in (before, after))
     cost = _relative(fmean(old_means), fmean(new_means))

@@ -85,7 +85,7 @@ class _Control(msgspec.Struct):
 
 
 class _Shape(msgspec.Struct):
-    """What those who use a `Configuration.workflow` may count on."""
+    """The fields that users of `Configuration.workflow` rely on, checked before it is kept."""
 
     pieces: list[_Piece]
     edges: list[tuple[str, str]] | None = None
@@ -94,7 +94,7 @@ class _Shape(msgspec.Struct):
 
 @lru_cache(maxsize=512)
 def configuration_from(raw: bytes) -> Configuration | None:
-    """A whole number is the same with `.0` and without, unless the document's own id was made with it."""
+    """Decode a configuration. `1.0` is read as `1`, unless the document's own id was made with `1.0`."""
     try:
         as_written = _configuration(msgspec.json.decode(raw, type=Json))
         if as_written is None or as_written.id == as_written.stated_id:
@@ -151,7 +151,7 @@ def pool_names(setups: Iterable[Setup]) -> dict[Setup, str]:
 
 
 def departures(setups: Iterable[Setup]) -> dict[Setup, list[Use]]:
-    """For each setup, the settings that its pool ran with and that its id does not tell."""
+    """For each setup, the settings that its pool ran with and that its configuration id does not show."""
     told: dict[Setup, list[Use]] = {}
     for pool, uses in _pools(setups):
         mixed = (use for step in _by_step(pool).values() if len(_union(step)) > 1 for use in _union(step))
@@ -169,10 +169,10 @@ def _pools(setups: Iterable[Setup]) -> Iterator[tuple[list[Setup], list[Use]]]:
 
 
 def _split(pool: list[Setup]) -> Iterator[tuple[list[Setup], list[Use]]]:
-    """Divide runs by the settings of the steps that all of them ran, with the settings that divide them.
+    """Divide runs by the settings of the steps that all of them ran. Each pool comes with what sets it apart.
 
-    A step that some runs never reached divides nothing. They would have no side to go to, and would form a
-    pool of their own that is cheap only because of its route.
+    A step that some runs never reached divides nothing. Those runs would form a pool of their own that is
+    cheap only because of its route.
     """
     shared = {step: uses for step, uses in _by_step(pool).items() if len(uses) == len(pool)}
     sides = {step: _sides(uses.values()) for step, uses in shared.items()}

@@ -1,4 +1,4 @@
-"""A run, its parts and the runs that continue it, as one."""
+"""Joins a run, its parts and the runs that continue it into one record."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -21,7 +21,7 @@ class _Links(Struct):
 
 
 class _Aside(Struct):
-    """What a document of a long run says of attempts that are in another."""
+    """A long run's references to attempts in its other documents. `storage.parts` sets them aside."""
 
     causes: dict[str, str] = {}
     links: _Links = field(default_factory=_Links)
@@ -71,7 +71,7 @@ def _with_parts(run: RunRecord, by_id: dict[str, RunRecord]) -> RunRecord:
 
 
 def _with_continuations(parts: list[RunRecord]) -> RunRecord:
-    """The first one's id, start and configuration, the last one's ending, and the work of all."""
+    """One run with the first's id, start and configuration, the last's ending, and the work of all."""
     if len(parts) == 1:
         return parts[0]
     ids = {part.id for part in parts}
@@ -138,7 +138,7 @@ def _latest(values: Iterable[T | None]) -> T | None:
 
 
 def _rename_attempts(part: RunRecord, suffix: str) -> None:
-    """Each document numbers its attempts from 1."""
+    """Add a suffix to a document's attempt ids, since each document numbers its attempts from 1."""
 
     def renamed(attempt_id: str | None) -> str | None:
         return attempt_id and attempt_id + suffix
@@ -154,7 +154,7 @@ def _rename_attempts(part: RunRecord, suffix: str) -> None:
 
 
 def _waited_seconds(parts: list[RunRecord]) -> float:
-    """The time between one part's last sign of life and the next one's start is a wait too."""
+    """The total wait for people, including the time from each part's last activity to the next's start."""
     waited = sum(part.waited_seconds for part in parts)
     for earlier, later in pairwise(parts):
         if (stopped := earlier.last_active) and later.started:

@@ -2,7 +2,7 @@
 
 Writers never look into the archive. So after a run is archived its name is free again, and a late
 verdict, a recovered journal or a reused id can each put a document there. They are told apart by their
-segments: each process that works on a run names its work with a random word.
+segments: each process that works on a run gives its facts a random name.
 """
 
 import json
@@ -30,7 +30,7 @@ class WholeRun(NamedTuple):
 
     run: RunRecord  # its parts joined
     parts: list[StoredDocument]
-    copies: list[StoredDocument]  # which `parts` make needless
+    copies: list[StoredDocument]  # the documents that only repeat `parts`
     is_merged: bool = False  # a part has signals from its copies, and so differs from what is stored
 
     @property
@@ -57,7 +57,7 @@ def ids_of(run: RunRecord) -> tuple[str, ...]:
 
 
 def families(members: Iterable[tuple[str, ...]]) -> Iterator[list[int]]:
-    """The positions of members that are connected through the ids that each one gives."""
+    """Group members that share an id, directly or through others, and give each group's positions."""
     leaders: dict[str, str] = {}
 
     def leader(name: str) -> str:
@@ -229,6 +229,6 @@ def _unmoved(segment: str) -> str:
 
 
 def _late_signals(data: bytes) -> list[v.Json]:
-    """Those that can be given after a run has ended."""
+    """The signals that a user gave, which are those that can come after a run has ended."""
     signals = json.loads(data)["run"].get("signals") or ()
     return [each for each in signals if each.get("source") == {"kind": "user"} and "id" in each]

@@ -163,7 +163,7 @@ def staged(runs: Iterator[RunRecord], stages: Iterable[Stage]) -> Iterator[RunRe
 
 
 def _without_hints(runs: Iterator[RunRecord]) -> Iterator[RunRecord]:
-    """A hint (see `storage.hints`) is on its own here if someone has removed its run's file."""
+    """Drop hints (see `storage.hints`). One is on its own here only if its run's file was removed."""
     return (run for run in runs if run.attempts or run.started or not run.continues)
 
 

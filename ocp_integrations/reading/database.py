@@ -1,4 +1,4 @@
-"""SQL over an archive's files, with DuckDB. It is never let near the network: buckets are read for it."""
+"""SQL over an archive's files, with DuckDB. DuckDB never touches the network: we read buckets for it."""
 
 import json
 import os
@@ -83,7 +83,7 @@ class Database:
             self._connection.execute("SET memory_limit = '80%'")
 
     def rules_versions(self) -> dict[DayFile, int]:
-        """Of the files that have rows. Refuses a file that this release cannot read."""
+        """The rules version of each file that has rows. Raises for a file from a later release."""
         versions = {}
         for at, schema, rules in self.rows(
             "SELECT file_index, max(schema_version), max(rules_version) FROM runs GROUP BY ALL"
@@ -103,7 +103,10 @@ class Database:
             file.tree.open(file.name, file.version).close()
 
     def _stream(self, statement: str) -> "pa.RecordBatchReader":
-        """The columns that the statement mentions. They are held compressed, and decoded as it reads."""
+        """Stream the columns that the statement mentions.
+
+        They are held compressed, and decoded as it reads.
+        """
         import pyarrow as pa
 
         self._opened = self._opened or list(map(self._stack.enter_context, threaded(TableFile, self.files)))

@@ -31,7 +31,7 @@ def _shape(base: Json, new: Json) -> Iterator[str]:
 
 
 def _links(workflow: Json, pieces: set[str]) -> list[str]:
-    """A workflow's edges lead from a piece through an artifact to a piece."""
+    """The links between pieces, as `a -> b`. In a workflow, each passes through an artifact."""
     edges = workflow.get("edges") or ()
     return [
         f"{source} -> {target}"
@@ -52,13 +52,13 @@ def _control(base: Json, new: Json) -> Iterator[str]:
 
 
 def _budget(control: Json) -> object:
-    """A loop with no declared limit has a stand-in for one."""
+    """The declared budget of rounds, or None where the document has only the stand-in for no limit."""
     ext = control.get("ext")
     return None if isinstance(ext, dict) and ext.get(BUDGET_UNDECLARED) else control.get("budget")
 
 
 def _settings(base: dict[str, Json], new: dict[str, Json]) -> Iterator[str]:
-    """A change that several steps share, as a variant's is, is told once."""
+    """The changes in settings, in words. One that several steps share, as a variant does, is given once."""
     steps_of: dict[str, list[str]] = {}
     for step in filter(new.__contains__, base):
         before, after = _flat(base[step]), _flat(new[step])

@@ -163,7 +163,7 @@ def _usd_by_node(side: Side) -> dict[str, float]:
 
 
 def _usd_by_label(side: Side, other: Side) -> dict[str, float]:
-    """Without the labels that each side has on all its runs or none, which only repeat the totals."""
+    """Dollars by label, except labels on all of each side's runs or none, which only repeat the totals."""
 
     def tells(label: tuple[str, str]) -> bool:
         if label[0] in side.crowded_labels or label[0] in other.crowded_labels:

@@ -25,7 +25,7 @@ _BATCH_ROWS = 10_000
 
 class Table(NamedTuple):
     columns: dict[str, type]
-    rows_of: Callable[[RunRecord], Iterator[Json]]  # without what all of a run's rows share
+    rows_of: Callable[[RunRecord], Iterator[Json]]  # gives only the columns that differ between a run's rows
 
 
 def arrow_table(
@@ -132,7 +132,7 @@ def _attempt_rows(run: RunRecord) -> Iterator[Json]:
         for position, ((model, provider), lines) in enumerate(by_model.items()):
             cost = _cost(lines, lacks_record and attempt.cost is None)
             yield row | cost | {"model": model, "provider": provider, "attempts": int(position == 0)}
-            row |= {"seconds": None, "effort": None}  # these are of the attempt and of its main model
+            row |= {"seconds": None, "effort": None}  # only an attempt's first row has these
 
 
 def _charge_rows(run: RunRecord) -> Iterator[Json]:
@@ -149,7 +149,7 @@ def _run_rows(run: RunRecord) -> Iterator[Json]:
         "error_type": run.error_type,
         "scores": _json(run.scores),
         "waited_seconds": run.waited_seconds,
-        # A file's name may hold bytes that are no text.
+        # A file's name may hold bytes that are not valid text.
         "location": run.location and run.location.encode(errors="backslashreplace").decode(),
         **_times(run),
         **Row.of(run).to_json(),

@@ -107,7 +107,7 @@ def lines_of(run: RunRecord, *, detailed: bool = True) -> list[Line]:
 
 
 def itemized_lines_of(run: RunRecord) -> list[Line]:
-    """The same, with dollars by stream also where the document has only sums. Those need the price table."""
+    """Like `lines_of`, with dollars by stream from the price table where the document has only sums."""
     if not all(each.cost is None or (each.cost.ext and each.cost.ext.lines) for each in run.attempts):
         from ocp_integrations.reading.repricing import Itemizing
 
@@ -158,7 +158,8 @@ RUN_COLUMNS: dict[str, Callable[[RunRecord], Any]] = {
     "evidence": attrgetter("acceptance.evidence"),
     "complete": attrgetter("spend.complete"),
     "usd": attrgetter("spend.priced_usd"),
-    # Every member of a slate holds a copy of each preference, so a run counts only its own.
+    # Each run of a slate (runs compared with each other) holds a copy of every preference, so count only its
+    # own wins.
     "preferences_won": lambda run: sum(each.winner == run.id for each in run.preferences),
     "preference_ids": lambda run: [each.id for each in run.preferences],
 }

@@ -17,7 +17,7 @@ FEWEST_SAMPLES = 3
 
 _EXIT_CODES = {"pass": 0, "regression": 1, "inconclusive": 2}
 _PERCENT = re.compile(r"\s*([+-]?(?:\d{1,6}(?:\.\d{0,12})?|\.\d{1,12}))\s*%\s*", re.ASCII)
-_TRACE = 1e-9  # of float error in a share
+_TRACE = 1e-9  # the float error allowed in a share
 
 
 class Verdict(NamedTuple):
@@ -80,7 +80,7 @@ def _share(name: str, typed: str | None, *, is_rate: bool) -> float | None:
 
 
 def verdict_on(comparison: "Comparison", limits: Limits) -> Verdict:
-    """One clear finding makes a regression. Else any doubt leaves the verdict open."""
+    """Judge a comparison. One clear finding makes a regression; otherwise any doubt is inconclusive."""
     base, new = comparison.base, comparison.new
     findings = [
         *_fall(base, new, lambda tally: tally.finished, "fewer runs finished"),
@@ -107,7 +107,7 @@ def _finding(reason: str, *, is_clear: bool) -> Verdict:
 def _fall(
     base: Side, new: Side, share_of: Callable[[Tally], Share], words: str, tolerance: float = 0.0
 ) -> Iterator[Verdict]:
-    """A share that fell over all runs, or over the tasks that both ran, where new ones cannot hide it."""
+    """A finding if a share fell over all runs, or over the shared tasks, where new tasks cannot hide it."""
     before, after = share_of(base.tally), share_of(new.tally)
     if not (before.of and after.of):
         return

@@ -1,6 +1,6 @@
 """What a listing tells about loose documents without opening them.
 
-What is relied on survives a copy or a restore. A name that this library gave begins with the run's id,
+It relies only on what survives a copy or a restore. A name that this library gave begins with the run's id,
 which often holds the time when the run began. Where that misleads there is a hint (`storage.hints`), unless
 release 0.1 wrote the document. And nothing in a document happened after its file was written.
 """
@@ -23,7 +23,7 @@ _TIMED_NAME = re.compile(rf"(?:.*/)??{TIMED_ID}\.ocp\.json", re.ASCII)
 _UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _ID_NAME = re.compile(rf"({TIMED_ID}|{_UUID}|(trace_|run-)[0-9a-f]{{32}})[\w.-]*\.ocp\.json")
 _TIMED_LENGTH = len("20260501-100000-00000z-0123456789ab.ocp.json")
-_SECOND = slice(-_TIMED_LENGTH, len("20260501-100000") - _TIMED_LENGTH)  # of a timed name
+_SECOND = slice(-_TIMED_LENGTH, len("20260501-100000") - _TIMED_LENGTH)  # where the time is in a timed name
 _MARK = -len("z-0123456789ab.ocp.json")
 _SECOND_FORMAT = "%Y%m%d-%H%M%S"
 
@@ -122,7 +122,7 @@ def is_misnamed(file: File, run: RunRecord, started: datetime | None) -> bool:
 
 
 def written_since(since: float, files: Iterable[File]) -> list[File]:
-    """Those that may tell of something at an epoch time, or later."""
+    """The files that were written late enough to hold something from the epoch time `since` on."""
     if since == -inf:
         return list(files)
     oldest = oldest_write(since)
@@ -130,17 +130,17 @@ def written_since(since: float, files: Iterable[File]) -> list[File]:
 
 
 def oldest_write(since: float) -> float:
-    """The earliest write time that a file can show if it tells of something at `since` or later."""
+    """The earliest write time of a file that holds something from `since` on, allowing for clock skew."""
     return min(since, time.time()) - _MAX_SKEW_SECONDS
 
 
 def day_in(run_id: str) -> str | None:
-    """The day that an id holds, if it is one of ours that does."""
+    """The day in a run id, if it is one of our timed ids."""
     return f"{run_id[:4]}-{run_id[4:6]}-{run_id[6:8]}" if re.match(TIMED_ID, run_id) else None
 
 
 def second_of(epoch: float) -> str:
-    """As it is written in an id. Times that no id can hold sort before or after all ids."""
+    """An epoch time as an id writes it. Times that no id can hold sort before or after all ids."""
     if not 0 <= epoch < 32e9:
         return "" if epoch < 0 else "9"
     return time.strftime(_SECOND_FORMAT, time.gmtime(epoch))

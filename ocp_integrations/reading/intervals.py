@@ -10,7 +10,7 @@ Interval = tuple[float, float]
 _Z = 1.959964  # all intervals are 95%
 _Z_ONE_SIDED = 1.644854
 _EXACT_UP_TO = 200
-_NO_DOLLARS = 1e-100  # its square would be zero
+_NO_DOLLARS = 1e-100  # a mean below this counts as zero, since its square may underflow
 
 
 @dataclass(slots=True)
@@ -47,7 +47,7 @@ def wilson_interval(successes: int, trials: int) -> Interval:
 
 
 def quantile(ordered: Sequence[float], share: float) -> float | None:
-    """Interpolated between the two nearest values, as NumPy and DuckDB's `quantile_cont` do."""
+    """A quantile, interpolated between the two nearest values as by NumPy and DuckDB's `quantile_cont`."""
     if not ordered:
         return None
     position = share * (len(ordered) - 1)
@@ -78,7 +78,7 @@ def more_than_chance(worse: int, better: int) -> bool:
 
 
 def change_interval(before: Moments, after: Moments) -> Interval:
-    """For the ratio of two independent means less one, by the delta method on its logarithm.
+    """The interval for `after / before - 1` of two independent means, by the delta method on its logarithm.
 
     Each side needs three values or more, and `before` a mean above zero.
     """
@@ -90,7 +90,7 @@ def change_interval(before: Moments, after: Moments) -> Interval:
 
 
 def paired_change_interval(before: Sequence[float], after: Sequence[float]) -> Interval:
-    """The same for values that come in pairs."""
+    """Like `change_interval`, for values that come in pairs."""
     old, new = fmean(before), fmean(after)
     if new < _NO_DOLLARS:
         return -1.0, -1.0

@@ -1,4 +1,4 @@
-"""Bytes or a dictionary to a run, or the reason why they are none."""
+"""Parses bytes or a dictionary into a run, or says why they are not one."""
 
 import os
 import re
@@ -72,7 +72,7 @@ def read_run(source: str | os.PathLike[str] | bytes | Mapping[str, Any]) -> RunR
 
 
 def read_file(path: str) -> bytes:
-    """Of a regular file or a pipe."""
+    """Read a regular file or a pipe, refusing one that is too large."""
     try:
         with open(path, "rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -108,10 +108,9 @@ def parse(data: bytes, location: str | None = None) -> RunRecord:
 
 
 def _is_too_deep(data: bytes) -> bool:
-    """Counts the brackets outside strings, without recursing."""
-    openings = (
-        2 * len(data) - len(data.replace(b"{", b"")) - len(data.replace(b"[", b""))
-    )  # `count` is slower
+    """Whether the JSON nests past `MAX_DEPTH`. It counts the brackets outside strings, without recursing."""
+    # `replace` counts the brackets faster than `count` does.
+    openings = 2 * len(data) - len(data.replace(b"{", b"")) - len(data.replace(b"[", b""))
     if openings <= MAX_DEPTH or not data.lstrip().startswith((b"{", b"[")):
         return False
     marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_STEPS, _ALL_ELSE)
@@ -120,7 +119,7 @@ def _is_too_deep(data: bytes) -> bool:
 
 
 def _check_envelope(data: bytes) -> None:
-    """Raises the plainest cause, if it lies in the file as a whole and not in one field."""
+    """Raise a plain error if the fault lies in the file as a whole, and not in one field."""
     if not data.strip():
         raise UnreadableError("the file is empty")
     try:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ocp_integrations.reading.corpus import Corpus
 
 _FEW_MATCHES = 20
-_STARTED = "epoch_us(started) / 1e6"  # to the last bit what `datetime.timestamp` gives
+_STARTED = "epoch_us(started) / 1e6"  # equals `datetime.timestamp` to the last bit
 _LAST_ACTIVE = "epoch_us(last_active) / 1e6"
 
 
@@ -38,7 +38,7 @@ def last_ended(corpus: "Corpus") -> RunRecord | None:
 
 
 def latest(corpus: "Corpus", count: int, *, by_end: bool = False) -> list[Rank]:
-    """Reads back from now, further each time, until it has read all the runs since the last one it keeps."""
+    """Rank the `count` latest runs. It reads back from now, further each time, until none can be missing."""
     value, column = (_last_active, _LAST_ACTIVE) if by_end else (_start, _STARTED)
     reach, since = 1, _guess(corpus, count, 1)
     while True:
@@ -101,7 +101,8 @@ def _searches(corpus: "Corpus", start: str) -> Iterator[Rows]:
     archived = Archive(corpus.sources).select(f"id, {DAY}", starting, exact_first)
     loose = [file.base_name for file in islice(corpus.index.named({start}), _FEW_MATCHES)]
     days = {day for _, day in archived}
-    if _FEW_MATCHES in (len(archived), len(loose)):  # two are enough to tell that the start is ambiguous
+    # there are many matches, and two already show that the start is ambiguous
+    if _FEW_MATCHES in (len(archived), len(loose)):
         ids = {
             start,
             *(each for each, _ in archived),

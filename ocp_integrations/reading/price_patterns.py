@@ -28,11 +28,12 @@ STREAM_DOLLARS = dict(
     zip(STREAMS, ("input_usd", "cached_input_usd", "cache_creation_usd", "output_usd"), strict=True)
 )
 
-# A request's size is kept as the range between two of these, where providers' long-context rates begin.
+# A request's size is kept only as its range between two of these, the sizes at which long-context rates
+# begin.
 _SIZES = (-1, 32_000, 128_000, 200_000, 256_000, 272_000, 10**13)
 _SHARE_OF = {REASONING: OUTPUT, WRITE_5M: CACHE_WRITE, WRITE_1H: CACHE_WRITE}
-_COUNT = 4  # of each item in a sample
-_RECORDED_USD = 1234.5  # of each priced item in a sample, which no real rate gives
+_COUNT = 4  # the count of each item in a sample
+_RECORDED_USD = 1234.5  # each priced item's dollars in a sample: a figure that no real rate gives
 
 
 class Pattern(msgspec.Struct, omit_defaults=True):
@@ -60,7 +61,7 @@ class NeedsDocuments(Exception):
 
 
 def patterns_of(attempt: Attempt) -> list[str | None]:
-    """As JSON, one for each of the attempt's detailed lines."""
+    """The pattern of each of the attempt's detailed lines, as JSON."""
     if attempt.cost is None:
         return [None]
     lines, bill = attempt_lines(attempt, detailed=True), attempt.cost.lines or []
@@ -72,7 +73,7 @@ def patterns_of(attempt: Attempt) -> list[str | None]:
 
 
 def pattern_number(pattern_json: str) -> int:
-    """What a line holds in place of its pattern: a hash, which is quicker to read and to join on."""
+    """A pattern's hash, which a line holds instead of it, since that is quicker to read and to join on."""
     return int(digest(pattern_json, 15), 16)
 
 
@@ -126,7 +127,7 @@ def change_of(
         raise NeedsDocuments
     (before,) = _lines(pattern.sample, (), node)
     (after, *fees), (other, *_) = (_lines(each, stages, node) for each in _extremes(pattern.sample))
-    # Marks such as `part` tell a line's place among those of its attempt.
+    # A line's marks, such as `part`, depend on the attempt's other lines, so these fields must not change.
     if pattern.attempt_has_other_lines:
         fixed = {*fixed, "price", "basis", *["model"] * pattern.attempt_has_other_models}
     if (
@@ -151,7 +152,7 @@ def change_of(
 
 
 def _extremes(sample: BillLine) -> Iterator[BillLine]:
-    """Two lines of a pattern that differ all they can. If those cost the same, so does any other."""
+    """The two most different lines of a pattern. If those cost the same, so does any other."""
     yield sample
     least, most = sample.inputs or (0, 0)
     smallest = _size_range(least)[1]

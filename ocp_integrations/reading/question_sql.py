@@ -13,7 +13,7 @@ from ocp_integrations.reading.sums import EACH_LABEL, LABEL, PERIODS, Question, 
 if TYPE_CHECKING:
     from ocp_integrations.reading.archived_prices import Repriced
 
-# A report's row is not simply a value of these keys, so they are ranked by but never cut.
+# A report's row is not simply one value of these keys, so they are used for ranking but never cut.
 _AS_RANKED = {
     "ending": "{}",
     "result": "if(outside_runs, NULL, {})",
@@ -55,7 +55,7 @@ class QuestionSql:
         return f"{source} {self.repriced.join}" if self.repriced and unnested == "lines" else source
 
     def field(self, name: str, unnested: str | None = "lines") -> str:
-        """A key or a measure of a `line`."""
+        """The SQL for a key or a measure of a `line`."""
         is_only_of_run = unnested == "totals" and name in self.shared_keys
         if is_only_of_run or (unnested == "tools" and name not in ToolLine.__struct_fields__):
             return "NULL::VARCHAR"
@@ -92,12 +92,12 @@ class Cut:
             has_mixed = has_mixed or any(SEVERAL in key for each in known for key in each.runs)
             self.keys, self._is_by_line = keys, has_mixed or not sql.aliases.keys() >= set(ranked)
             database.keep("kept", f"({self._dearest(top)}) UNION ALL {self._of_known(known)}")
-            if not self._is_by_line:  # once a run is quicker than once a line
+            if not self._is_by_line:  # testing once a run is quicker than once a line
                 hashed = ", ".join(sql.run_keys[name] for name in keys)
                 sql.computed.append(f"hash({hashed}) IN (FROM kept) AS is_kept")
 
     def is_kept(self, unnested: str | None) -> str:
-        """The condition, for a line of the list `unnested` or else for a run."""
+        """The SQL condition that a row is kept: for a line of the list `unnested`, or else for a run."""
         if not self.keys:
             return "true"
         if not self._is_by_line:
@@ -107,7 +107,7 @@ class Cut:
         return f"hash({', '.join(self._row_key(name, unnested) for name in self.keys)}) IN (FROM kept)"
 
     def _row_key(self, name: str, unnested: str | None) -> str:
-        """As `sums.row_values` has it."""
+        """The SQL for a row's key, chosen between the run's and the line's as `sums.row_values` does."""
         of_run, of_line = self._sql.aliases.get(name), self._sql.field(name, unnested)
         if name in self._sql.shared_keys and self._is_by_line:
             return f"if({of_run} = {text(SEVERAL)}, {of_line}, {of_run})"
@@ -120,7 +120,10 @@ class Cut:
         return f"SELECT hash({', '.join(types)}) FROM {table(rows, types)}"
 
     def _dearest(self, top: int) -> str:
-        """In the order of `reports.ranked`. Rows too many for memory are ranked a share at a time."""
+        """A query for the `top` dearest keys, in the order of `reports.ranked`.
+
+        Rows too many for memory are ranked a share at a time.
+        """
         sql = self._sql
         if self._is_by_line or sql.repriced:
             tokens = " + ".join(f"coalesce(line.{each}, 0)" for each in STREAMS)

@@ -21,7 +21,7 @@ Amount = Annotated[float, Meta(ge=0, le=1e15)]
 
 
 def time_of(text: str | None) -> datetime | None:
-    """In UTC, which a time with no offset is taken to be. One that cannot be read is unknown."""
+    """Parse an ISO time into UTC. One with no offset is taken as UTC, and one that is unreadable is None."""
     if not text:
         return None
     try:
@@ -32,7 +32,7 @@ def time_of(text: str | None) -> datetime | None:
 
 
 def tier_of(word: str | None) -> v.Tier:
-    """Evidence that is absent, or of a tier that we do not know, is the weakest."""
+    """An evidence tier. One that is absent or unknown counts as the weakest."""
     return _TIERS.get(word or "", "asserted")
 
 
@@ -40,7 +40,7 @@ _TIERS: dict[str, v.Tier] = {tier: tier for tier in v.TIERS}
 
 
 def _tolerant(value: Any, kind: type[T]) -> T | None:
-    """A detail in `ext` that is misshapen is unknown. It does not cost the run its other figures."""
+    """Convert a detail from `ext`, or give None if it is misshapen, so that the run is still read."""
     try:
         return None if value is None else msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError:
@@ -48,7 +48,7 @@ def _tolerant(value: Any, kind: type[T]) -> T | None:
 
 
 class Record(Struct, gc=False):
-    """Decoded JSON has no cycles, so the garbage collector need not track it."""
+    """The base of the decoded records. JSON has no cycles, so the garbage collector need not track them."""
 
 
 class ModelRef(Record):
@@ -58,7 +58,7 @@ class ModelRef(Record):
 
 
 class _BoundedLine(Line, gc=False):
-    """A line of an attempt's bill, within the bounds of all else that is read."""
+    """A line of an attempt's bill, with the same bounds on its numbers as the other records."""
 
     at: Annotated[int, Meta(ge=0, lt=253_402_300_800)]  # before the year 10000
     items: dict[str, tuple[Amount, Amount | None]] = field(default_factory=dict)
@@ -72,7 +72,8 @@ _decode_line = msgspec.json.Decoder(_BoundedLine, strict=False).decode
 
 
 class CostExt(Record):
-    lines: list[msgspec.Raw] | None = field(default=None, name=LINES)  # decoded where the sums will not do
+    # decoded only when the sums are not enough
+    lines: list[msgspec.Raw] | None = field(default=None, name=LINES)
     model_tokens: Any = field(default=None, name=v.MODEL_TOKENS)
     other_tokens: Any = field(default=None, name=v.OTHER_TOKENS)
     service_tiers: Any = field(default=None, name=v.SERVICE_TIERS)
@@ -83,7 +84,10 @@ class Tariff(Record):
 
 
 class Cost(Record):
-    """None is unknown. `cache_creation_tokens` is the buckets' sum where a document gives only those."""
+    """An attempt's cost, in which None is unknown.
+
+    Where a document gives cache writes only by lifetime, `cache_creation_tokens` is their sum.
+    """
 
     input_tokens: Count | None = None
     cached_input_tokens: Count | None = None
@@ -97,13 +101,14 @@ class Cost(Record):
     basis: str | None = None
     tariff: Tariff | None = None
     ext: CostExt | None = None
-    # Set by repricing, and not by a document: the dollars stayed as recorded; the sums as a priced line.
+    # These two are set by repricing, not by a document: whether the dollars stayed as recorded, and the sums
+    # as a priced line.
     kept_price: bool = field(default=False, name=v.EXT + "kept_price")
     itemized: Line | None = field(default=None, name=v.EXT + "itemized")
 
     def __post_init__(self) -> None:
         if self.itemized is not None:
-            self.itemized = None  # a document's would be unchecked
+            self.itemized = None  # ignore one from a document, which would be unchecked
         if self.cache_creation_tokens is None:
             short, long = self.cache_creation_5m_tokens, self.cache_creation_1h_tokens
             if short is not None or long is not None:
@@ -123,7 +128,7 @@ class Cost(Record):
         return lines if agree else None
 
     def replace_lines(self, lines: list[Line]) -> None:
-        """Sets the dollars to theirs too."""
+        """Replace the bill's lines, and set `usd` to their sum."""
         self.ext = self.ext or CostExt()
         self.ext.lines = [msgspec.Raw(msgspec.json.encode(line)) for line in lines]
         self.usd = _usd_of(lines)
@@ -312,7 +317,7 @@ class Task(Record):
 
 
 class OpenQuestions(Record):
-    """What the recorder could not tell about a run's loops. `mapping.hints` says what each field holds."""
+    """What the recorder could not tell about a run's loops. See the keys in `document.vocabulary`."""
 
     loops: dict[str, str]
     suggested_gates: dict[str, str]

@@ -62,7 +62,7 @@ class Report:
         return self.left_out.repeated
 
     def to_json(self) -> Json:
-        """A row's `key` is the value itself for one dimension, and a list for several."""
+        """The report as JSON. A row's `key` is the value itself for one dimension, and a list for several."""
         return {
             "runs": self.runs,
             "outside_runs": self.outside_runs,
@@ -115,7 +115,7 @@ def caching(
 
 
 def total_spend(runs: Iterable[RunRecord]) -> Spend:
-    """That of any report, for less work."""
+    """The total that any report would give, for less work."""
     (sums,), left_out = ask(runs, [Question(SPEND_KEYS)])
     return _Grouping((), sums).total.spend + left_out.gap
 
@@ -165,7 +165,7 @@ def checked_dimensions(by: str | Iterable[str], choices: tuple[str, ...] = DIMEN
 
 
 def ranked(rows: Iterable[Row], by: tuple[str, ...], *, by_cost: bool = False) -> list[Row]:
-    """The dearest first; but where the first dimension is a period, in its order."""
+    """Sort rows dearest first, or in time order if the first dimension is a period."""
     in_time_order = not by_cost and bool(by) and by[0] in PERIODS
 
     def rank(row: Row) -> tuple[object, ...]:

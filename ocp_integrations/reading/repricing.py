@@ -22,7 +22,10 @@ PriceSource = Mapping[str, Any] | str | os.PathLike[str] | None
 
 
 class Pricing(ABC):
-    """A cost either has the lines of its bill, or only sums: for the attempt, or for each of its models."""
+    """The base of the pricing stages.
+
+    A cost has either the lines of its bill, or only sums: for the attempt, or for each of its models.
+    """
 
     def __init__(self, prices: PriceSource = None) -> None:
         self._prices = Prices(prices)
@@ -43,7 +46,7 @@ class Pricing(ABC):
             return
         split = cost.by_model
         if split is not None and len(split) > 1 and cost.ext:
-            cost.ext.model_tokens = split  # so that changes to its parts last
+            cost.ext.model_tokens = split  # keep the decoded split, so that changes to its parts are not lost
         else:
             split = dict.fromkeys(attempt.model_names if split != {} else (), cost)
         self._change_sums(run, attempt, cost, split)
@@ -189,7 +192,7 @@ class WhatIf(Pricing):
 
 
 def _today(line: Line) -> Line:
-    """For a model that may not have existed back then. The time of day stays, for off-peak rates."""
+    """Move a line to today, since the other model may be newer. Its time of day stays, for off-peak rates."""
     return replace(line, at=int(datetime.now(UTC).timestamp()) // 86_400 * 86_400 + line.at % 86_400)
 
 
@@ -235,7 +238,7 @@ def _as_lines(run: RunRecord, attempt: Attempt, name: str, cost: Cost) -> Iterat
 
 
 def _requested_model(run: RunRecord, attempt: Attempt) -> str | None:
-    """A user's rate may be under the name that was asked for, such as a deployment's."""
+    """The model name that the attempt asked for, such as a deployment's. A user's rate may be under it."""
     configuration = run.configuration
     if run.producer != PRODUCER_NAME or configuration is None:
         return None

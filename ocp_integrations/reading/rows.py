@@ -53,7 +53,7 @@ class RunStats:
 
     @classmethod
     def of(cls, columns: Columns, sums: RunSums, spend: Spend) -> "RunStats":
-        """For a group of runs that agree on `STATS_KEYS`."""
+        """The figures of a group of runs that agree on `STATS_KEYS`."""
         if columns["outside_runs"]:
             return cls()
         result, ending, count = columns["result"], columns["ending"], sums.count
@@ -110,7 +110,7 @@ class RunStats:
 
     @property
     def usd_per_accepted_run(self) -> float | None:
-        """A lower bound unless `decided_spend` is complete."""
+        """What the decided runs cost per accepted one. A lower bound unless `decided_spend` is complete."""
         return ratio(self.decided_spend.priced_usd, self.accepted)
 
     @property
@@ -195,11 +195,11 @@ class Row:
 
     @property
     def mean_usd(self) -> float | None:
-        """For one run. A lower bound unless `spend` is complete."""
+        """The mean cost of a run. A lower bound unless `spend` is complete."""
         return ratio(self.stats.spend.priced_usd, self.stats.runs) if self.stats else None
 
     def to_json(self) -> Json:
-        """Where some tokens have no price, `usd` and the figures made from it are null."""
+        """The row as JSON. Where some tokens have no price, `usd` and the figures made from it are null."""
         row = self.spend.to_json() | {
             "rework_attempts": self.rework.attempts,
             "rework_usd": rework_usd(self.spend, self.rework),
@@ -226,7 +226,7 @@ _STATS_FIELDS = (
 
 
 def whole_row(columns: Columns, sums: RunSums, spends: Mapping[tuple[Any, ...], Spend]) -> Row:
-    """For a group of runs that agree on `STATS_KEYS`, from its part of `Sums.runs` and `Sums.lines`."""
+    """The row for runs that agree on `STATS_KEYS`, from their part of `Sums.runs` and `Sums.lines`."""
     row = Row()
     for key, spend in spends.items():
         row.add_spend(spend, is_rework=key[-1])
@@ -237,7 +237,7 @@ def whole_row(columns: Columns, sums: RunSums, spends: Mapping[tuple[Any, ...], 
 
 
 def rework_usd(spend: Spend, rework: Spend) -> float | None:
-    """Zero, and not unknown, where the dollars are known and no rework used a model."""
+    """Rework's dollars: zero, not unknown, where the total is known and no rework used a model."""
     return 0.0 if spend.usd is not None and rework.complete and rework.usd is None else rework.usd
 
 

@@ -37,7 +37,7 @@ class RunRecord:
         self.document = document
         self.location = location
         self.id = document.run.id
-        self.part_ids = [self.id]  # with those of its continuations
+        self.part_ids = [self.id]  # its id and those of its continuations
         self.attempts = document.attempts or []
         self.nodes = document.nodes or []
         self.edges = document.edges or []
@@ -98,7 +98,10 @@ class RunRecord:
 
     @property
     def ending(self) -> str | None:
-        """finished, refused, failed, canceled, stopped, paused, lost or running; None where unknown."""
+        """How the run stopped: finished, refused, failed, canceled, stopped, paused, lost or running.
+
+        None where that is unknown.
+        """
         if self._ext.ending or self.document.run.ended_at:
             return self._ext.ending
         return "running" if any(attempt.is_open for attempt in self.attempts) else None
@@ -169,7 +172,7 @@ class RunRecord:
 
     @property
     def lacks_record(self) -> bool:
-        """An earlier part is missing, or a producer that may not see usage recorded none."""
+        """Whether an earlier part is missing, or another producer recorded no usage at all."""
         if self._ext.continues is not None or self._ext.parts:
             return True
         return self.producer != PRODUCER_NAME and not any(each.cost or each.model for each in self.attempts)
@@ -212,7 +215,7 @@ class RunRecord:
             at_node[attempt.node].append(attempt.id)
         parents = {}
         for edge in spawns:
-            # An edge between nodes alone is of use when it can mean only one parent.
+            # An edge that names only nodes is used if its source node has just one attempt.
             sources = [edge.from_attempt] if edge.from_attempt else at_node[edge.source]
             if len(sources) == 1:
                 for child in [edge.to_attempt] if edge.to_attempt else at_node[edge.target]:

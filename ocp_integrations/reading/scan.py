@@ -36,7 +36,10 @@ class Scan(Generic[T]):
         return replace(self.survey.rows, but=self.survey.counted)
 
     def loose_summaries(self) -> Iterator[T]:
-        """Only the chunks that hold a member of a family are summarized again."""
+        """Summaries of the loose runs.
+
+        The survey's are reused, except for chunks with a member of a family.
+        """
         survey, again = self.survey, []
         for files, chunk in survey.chunks:
             if survey.is_all_whole(chunk):
@@ -51,7 +54,7 @@ class Scan(Generic[T]):
         yield survey.summarize(each.run for each in self._families())
 
     def archived_summaries(self) -> Iterator[T]:
-        """Through the documents, for what the columns cannot answer."""
+        """Summaries of the archived runs, read from their documents, for what the columns cannot answer."""
         yield from self.summaries_of(self.archive.matches(self.rest))
 
     def summaries_of(self, matches: list[Matches]) -> Iterator[T]:
@@ -60,7 +63,7 @@ class Scan(Generic[T]):
         return mapped(partial(_summary, self.survey.summarize), matches, workers, items_a_worker=1)
 
     def loose_runs(self) -> Iterator[WholeRun]:
-        """With the archived runs that have a loose part or copy."""
+        """The loose runs, including the archived ones that have a loose part or copy."""
         for files, chunk in self.survey.chunks:
             members, notes = self._whole_members(files, chunk), Chunk(None)
             for document in read_documents(_files(members), notes):

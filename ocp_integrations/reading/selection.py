@@ -85,7 +85,7 @@ def in_configuration(corpus: "Corpus", name: str) -> Iterator[RunRecord]:
     starting = sorted(each for each in names if each.startswith(name))
     if not starting:
         raise ValueError(f"no run has the configuration {name}; `ocp report --by configuration` lists them")
-    # A plain id comes before the pools that attempts' own settings split off from it.
+    # An id without a `+` suffix sorts first, and wins over the pools that were split off from it.
     if name not in names and not all(each.startswith(f"{starting[0]}+") for each in starting[1:]):
         raise ValueError(f"{name} could mean {' or '.join(starting[:5])}")
     return (run for run in corpus if (setup := run.setup) and pools.get(setup) == starting[0])

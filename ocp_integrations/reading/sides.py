@@ -15,7 +15,8 @@ from ocp_integrations.reading.rows import STATS_KEYS, Columns, Row, RunStats, wh
 from ocp_integrations.reading.run import RunRecord
 from ocp_integrations.reading.sums import EACH_LABEL, Key, Question, RunSums, Sums
 
-# Past this many, tasks or a label's values name single requests, and a group for each would fill memory.
+# With more tasks or label values than this, they probably name single requests, and a group for each would
+# fill memory.
 MOST_VALUES = 20_000
 
 _BY_TASK = Question(

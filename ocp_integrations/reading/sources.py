@@ -56,11 +56,14 @@ class File(NamedTuple):
 
     @property
     def folder(self) -> str:
-        """Within the tree: empty, or with a slash at the end."""
+        """Its folder within the tree: empty, or with a slash at the end."""
         return self.name[: self.name.rfind("/") + 1]
 
     def content(self) -> Content | None:
-        """None if it is gone since it was listed. Raises `UnreadableError`, or `OSError` for a bucket."""
+        """The file's content, or None if it is gone since it was listed.
+
+        Raises `UnreadableError`, or `OSError` for a bucket.
+        """
         try:
             try:
                 content = self.tree.read(self.name, MAX_BYTES)
@@ -99,7 +102,7 @@ class DayFile(NamedTuple):
         return found[1]
 
     def newest(self) -> "DayFile":
-        """Its version is None if there is no such file now."""
+        """The file as it is now. Its version is None if it no longer exists."""
         listing = self.tree.listing(self.name[: self.name.rfind("/") + 1])
         return self._replace(version=listing.day_files.get(self.name))
 
@@ -117,7 +120,8 @@ class Sources:
     def __init__(self, locations: Iterable[str], caching: bool = True) -> None:
         self.skipped: list[Skipped] = []
         self.documents: dict[Tree, list[str]] = {}
-        self._whole_trees: set[Tree] = set()  # not those of single documents
+        # the trees that were listed, not those opened for a single document
+        self._whole_trees: set[Tree] = set()
         self._outputs: list[tuple[Tree, str]] = []
         self._archives: dict[tuple[Tree, str], None] = {}  # the folders to look in for day files
         self._cache_bytes = _CACHE_BYTES if caching else 0
@@ -160,7 +164,7 @@ class Sources:
         return {checked_location(tree.locate(folder) or ".") for tree, folder in self._outputs}
 
     def folders(self, tree: Tree) -> list[str]:
-        """Those of the tree that a recorder or an archiver may be writing to."""
+        """The tree's folders that a recorder or an archiver may be writing to."""
         archives = (folder.removesuffix(f"{ARCHIVE}/") for each, folder in self._archives if each is tree)
         documents = (File(tree, name).folder for name in self.documents[tree] if "/" in name)
         return sorted({*archives, *documents, *(folder for each, folder in self._outputs if each is tree)})
@@ -194,7 +198,7 @@ class Sources:
                 self.skipped.append(Skipped(path, str(error)))
 
     def _add_document(self, file: File) -> None:
-        """A long run's document comes with the parts that it lists."""
+        """Add one document and, for a long run, the parts that it lists."""
         names = self.documents[file.tree] = [file.name]
         with suppress(UnreadableError):
             if (content := file.content()) and PARTS.encode() in content.data:
@@ -220,7 +224,7 @@ class Sources:
 
 
 class _Pipe(LocalTree):
-    """What a pipe gave, which cannot be read from it twice."""
+    """A pipe's content, kept because a pipe cannot be read twice."""
 
     def __init__(self, root: str, data: bytes) -> None:
         super().__init__(root)

@@ -142,7 +142,7 @@ def _billed_lines(attempt: Attempt, cost: Cost, bill: list[BillLine], detailed: 
 
 
 def _item_lines(attempt: Attempt, whole: Cost, billed: BillLine) -> list[Line]:
-    """A line for the tokens, and one for each fee."""
+    """Split a line of the bill into one line for its tokens, and one for each fee."""
     if not (billed.items or billed.requests):
         return [_summed_line(attempt, billed.model, None)]
     dollars = [usd for name, (_, usd) in billed.items.items() if name in _STREAMS]
@@ -188,7 +188,7 @@ def _tokenless_line(attempt: Attempt, model: str | None, usd: float | None) -> L
 
 
 def _split_lines(attempt: Attempt, cost: Cost) -> list[Line]:
-    """For a cost that is at most split by model, and perhaps only in its tokens."""
+    """The lines of a cost that has no bill, only a split by model, perhaps of its tokens alone."""
     split = cost.by_model
     if split is None or len(split) <= 1:
         name = attempt.model_name if split is None else next(iter(split), SEVERAL_MODELS)

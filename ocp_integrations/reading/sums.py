@@ -69,7 +69,7 @@ class Question:
 
     @property
     def measures(self) -> tuple[str, ...]:
-        """Those of `Line` that the answer needs. A source may leave the others None."""
+        """The measures of a line that the answer needs. A source may leave the others None."""
         return MEASURES if self.itemized else tuple(name for name in MEASURES if name not in ITEMS)
 
 
@@ -136,7 +136,7 @@ class Sums:
         self.runs[run_key].add(sums)
 
     def add_lines(self, run_key: Key, line_key: Key, line: Line) -> None:
-        """`line` is the sum of lines that agree on their marks, and on which measures are None."""
+        """Add `line`, a sum of lines that agree on their marks and on which measures are None."""
         self.lines[run_key][*line_key, line.rework].add(line)
 
     def add_tools(
@@ -153,7 +153,7 @@ class Sums:
                 yield tuple(map(keys.get, names))
 
     def merge(self, other: "Sums") -> None:
-        """Takes over the other's parts, so that a report with a row for each run holds them once."""
+        """Add `other`, reusing its objects, so that a report with a row for each run holds them only once."""
         for run_key, sums in other.runs.items():
             if self.runs.setdefault(run_key, sums) is not sums:
                 self.runs[run_key].add(sums)
@@ -170,7 +170,10 @@ class Sums:
 
 
 def row_values(of_run: dict[str, Any], of_line: dict[str, Any]) -> dict[str, Any]:
-    """A key that both have, such as `session`, is the run's unless it has several."""
+    """A row's keys.
+
+    One that run and line both have, such as `session`, is the run's unless it has several.
+    """
     return of_line | {name: each for name, each in of_run.items() if name not in of_line or each != SEVERAL}
 
 

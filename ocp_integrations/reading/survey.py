@@ -94,7 +94,7 @@ class Survey(Generic[T]):
         return not self._shared_ids or all(map(self.is_whole, filter(None, chunk.heads)))
 
     def families(self, loose: Iterable[Member]) -> list[list[Member]]:
-        """Some loose documents and the archive's related rows, put together."""
+        """Group some loose documents, and the archive's related rows, into families."""
         members = [*loose, *(Member(head, None) for head in self._archived)]
         grouped = ([members[at] for at in family] for family in families(each.head.ids for each in members))
         return sorted(grouped, key=first_day)
@@ -174,7 +174,7 @@ class Survey(Generic[T]):
         self._read(files[at] for files, positions in zip(chunks, found, strict=True) for at in positions)
 
     def _follow(self, ids: Iterable[str]) -> None:
-        """Read the documents that those read so far link to, and their other parts."""
+        """Read the documents that the ones read so far link to, and their other parts."""
         wanted = set(ids)
         while True:
             wanted.update(chain.from_iterable(head.ids for head in self._heads if len(head.ids) > 1))

@@ -26,7 +26,7 @@ def mapped(work: Callable[[T], R], items: Sequence[T], workers: int, items_a_wor
 
 
 def threaded(request: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """In order. Only a few answers are fetched ahead, so that memory does not grow with the items."""
+    """Like `map`, in threads. Only a few answers are fetched ahead, so that memory stays bounded."""
     from concurrent.futures import ThreadPoolExecutor
 
     with ThreadPoolExecutor(_THREADS) as pool:

@@ -32,7 +32,7 @@ _time_of = attrgetter("at")
 
 
 def write_hints(snapshot: Snapshot, saved: Saved, store: Store) -> None:
-    """Call it whenever a snapshot has been saved. For an ordinary run it writes nothing."""
+    """Write the hint that a saved snapshot needs, if any. An ordinary run needs none."""
     continued = [fact.value for fact in snapshot.facts if type(fact) is Noted and fact.key == "continues"]
     if continued and not saved.id.startswith(continued[-1]):
         _write_hint(continued[-1], saved.id, store)
@@ -41,7 +41,10 @@ def write_hints(snapshot: Snapshot, saved: Saved, store: Store) -> None:
 
 
 def _began_on_time(snapshot: Snapshot, named: float) -> bool:
-    """A span can be given a past start, and a block can stand idle before its first fact."""
+    """Whether the run began near the time in its id.
+
+    It may not have: a span can be given a past start, and a block can stand idle before its first fact.
+    """
     facts, latest = snapshot.facts, named + MAX_LATER_SECONDS
     opens_late = facts[0].at / 1e6 > latest and not snapshot.resumed and snapshot.state < State.STORED
     if opens_late and not any(type(fact) is StepStarted and fact.at / 1e6 <= latest for fact in facts):
@@ -64,7 +67,7 @@ def _write_hint(named_after: str, run_id: str, store: Store) -> None:
 
 
 def epoch_of(second: str) -> float:
-    """Of a second as it is written in an id; -inf if it is no time."""
+    """The epoch time of a second as an id writes it, or -inf if it is not a time."""
     try:
         return datetime.fromisoformat(second.replace("-", "T") + "Z").timestamp()
     except ValueError:
