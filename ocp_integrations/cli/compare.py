@@ -75,7 +75,7 @@ def compare(
 
 
 def _side(name: str, within: list[str] | None, stages: "Sequence[Stage]") -> "Side":
-    from ocp_integrations.reading.asking import LeftOut
+    from ocp_integrations.reading.corpus import LeftOut
     from ocp_integrations.reading.selection import in_configuration
     from ocp_integrations.reading.sides import Side
     from ocp_integrations.storage.location import is_url

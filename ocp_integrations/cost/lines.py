@@ -19,7 +19,7 @@ REASONING, WRITE_5M, WRITE_1H = "reasoning_tokens", "cache_creation_5m_tokens", 
 Items = dict[str, tuple[float, float | None]]
 
 
-class Line(Struct, omit_defaults=True, gc=False):
+class BillLine(Struct, omit_defaults=True, gc=False):
     """Requests to one model, in one quarter of an hour, at the same rates."""
 
     at: int  # when the first was sent, in seconds since the epoch

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ocp_integrations._trouble import warn_once
-from ocp_integrations.cost.lines import CHARGE, REQUEST_FEES, Items, Line, known_usd
+from ocp_integrations.cost.lines import CHARGE, REQUEST_FEES, BillLine, Items, known_usd
 from ocp_integrations.cost.rates import (
     CACHE_READ,
     CACHE_WRITE,
@@ -46,7 +46,7 @@ class Quote(Struct, gc=False):
     tariff: Json | None  # shared between quotes: copy it before changing it
     known_usd: float = 0.0  # the whole request's dollars, leaving out what has no price
     items: Items = {}  # without those of `parts`
-    saved: float | None = None  # as in `Line`
+    saved: float | None = None  # as in `BillLine`
     stated: bool = False
     parts: "tuple[Quote, ...]" = ()  # one for each of `Reply.parts`
     requested: str | None = None  # the requested model name that was priced; the served one is in the `Reply`
@@ -118,7 +118,7 @@ class Prices:
             return _as_stated(quote, reply.usd, tariff.source | {"id": REPORTED_TARIFF})
         return quote
 
-    def reprice(self, line: Line, model: str | None = None) -> Line | None:
+    def reprice(self, line: BillLine, model: str | None = None) -> BillLine | None:
         """A document's line at these prices, as of its own time.
 
         Args:

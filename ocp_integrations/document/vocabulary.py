@@ -47,3 +47,12 @@ BUDGET_UNDECLARED = EXT + "budget_undeclared"
 OTHER_TOKENS = EXT + "other_tokens"
 SERVICE_TIERS = EXT + "service_tiers"
 MODEL_TOKENS = "dev.loopmath.model_tokens"
+
+# run.ext: loops that ran and may be repair, as {deciding node: the node that it sent work back to}.
+UNDECIDED_LOOPS = EXT + "undecided_loops"
+# run.ext, beside the above: those loops and the inferred gates, since `gates=` switches inference off.
+SUGGESTED_GATES = EXT + "suggested_gates"
+# run.ext: the gates that let work go on after a refusal, with nothing to show if it passed or they gave up.
+UNDECIDED_EXITS = EXT + "undecided_exits"
+# signal.ext: what a router's verdict rests on, as a list such as ["label:revise", "flag:approved"].
+EVIDENCE = EXT + "evidence"

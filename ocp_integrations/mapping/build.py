@@ -10,7 +10,6 @@ from ocp_integrations.cost.prices import Prices
 from ocp_integrations.document import vocabulary as v
 from ocp_integrations.document.text import WORD_LENGTH, fit, timestamp
 from ocp_integrations.document.vocabulary import Json
-from ocp_integrations.mapping import hints
 from ocp_integrations.mapping import log as logs
 from ocp_integrations.mapping.attempts import assign_vertices, attempt_record
 from ocp_integrations.mapping.configuration import Configuration, configuration_of
@@ -88,7 +87,7 @@ def _run_stop(history: History, last_fact_at: int) -> Stop | None:
 
 
 def _run_record(run_id: str, history: History, started: int, stop: Stop | None) -> Json:
-    ext = {v.ENDING: stop.ending if stop else "running", **history.ext, **_hints(history)}
+    ext = {v.ENDING: stop.ending if stop else "running", **history.ext, **_open_questions(history)}
     run: Json = {"id": run_id, "started_at": timestamp(started)}
     if stop is not None and stop.ending != "paused":
         late_work = [attempt.stop.at for attempt in history.attempts if attempt.stop]
@@ -111,7 +110,7 @@ def _run_record(run_id: str, history: History, started: int, stop: Stop | None) 
     return run
 
 
-def _hints(history: History) -> Json:
+def _open_questions(history: History) -> Json:
     """The `ext` keys for loops that may be repair, so that a rework of zero is never a silent guess."""
     ext: Json = {}
     ways_back, latest = history.ways_back, history.latest
@@ -121,9 +120,9 @@ def _hints(history: History) -> Json:
             for call in history.calls.all
             for gate in call.plan.gates
         }
-        ext[hints.UNDECIDED_LOOPS], ext[hints.SUGGESTED_GATES] = loops, gates | loops
+        ext[v.UNDECIDED_LOOPS], ext[v.SUGGESTED_GATES] = loops, gates | loops
     if history.verdicts.undecided_exits:
-        ext[hints.UNDECIDED_EXITS] = list(history.verdicts.undecided_exits)
+        ext[v.UNDECIDED_EXITS] = list(history.verdicts.undecided_exits)
     return ext
 
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from ocp_integrations.cost.lines import Line, details_of
+from ocp_integrations.cost.lines import BillLine, details_of
 from ocp_integrations.cost.prices import Quote
 from ocp_integrations.cost.tokens import STANDARD_TIERS, Reply
 from ocp_integrations.document.text import WORD_LENGTH, fit
@@ -32,8 +32,8 @@ def billed_model(reply: Reply, quote: Quote) -> str | None:
     return quote.model_id or reply.model or quote.requested
 
 
-def lines_of(requests: list[Quoted]) -> list[Line]:
-    lines: dict[object, Line] = {}
+def lines_of(requests: list[Quoted]) -> list[BillLine]:
+    lines: dict[object, BillLine] = {}
     for request, whole in requests:
         if request.reply.kind == "replayed":
             continue
@@ -64,7 +64,7 @@ def lines_of(requests: list[Quoted]) -> list[Line]:
     return list(lines.values())
 
 
-def _add(line: Line, reply: Reply, quote: Quote, size: int | None, *, is_part: bool) -> None:
+def _add(line: BillLine, reply: Reply, quote: Quote, size: int | None, *, is_part: bool) -> None:
     tokens, items = reply.tokens, line.items
     if not is_part:
         is_metered = reply.is_metered
@@ -104,10 +104,10 @@ def _named_line(
     provider: str | None,
     tier: str | None,
     region: str | None,
-) -> Line:
+) -> BillLine:
     """A line with names and no counts. It is shared: copy it before changing it."""
     model = model_id or served or requested
-    line = Line(0, model and fit(model), provider and fit(provider, WORD_LENGTH), requests=0)
+    line = BillLine(0, model and fit(model), provider and fit(provider, WORD_LENGTH), requests=0)
     if requested and requested != model:
         line.asked = fit(requested)
     if served and served != (requested or model):

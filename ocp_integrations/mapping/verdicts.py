@@ -5,12 +5,11 @@ from itertools import takewhile
 from msgspec import Struct
 
 from ocp_integrations.document.text import fit
-from ocp_integrations.document.vocabulary import FEEDBACK, Json, Tier
+from ocp_integrations.document.vocabulary import EVIDENCE, FEEDBACK, Json, Tier
 from ocp_integrations.mapping import evidence
 from ocp_integrations.mapping.causes import Causes, repair_after
 from ocp_integrations.mapping.declared import Route
 from ocp_integrations.mapping.facts import CheckDecided, RouteTaken
-from ocp_integrations.mapping.hints import EVIDENCE
 from ocp_integrations.mapping.records import Attempt, CallRecord, Judgement
 from ocp_integrations.mapping.router_gates import RouterGate
 

@@ -15,7 +15,7 @@ from msgspec import Struct, defstruct, structs
 from ocp_integrations.cost.charges import ITEMS
 from ocp_integrations.reading import flat
 from ocp_integrations.reading.copies import ids_of
-from ocp_integrations.reading.flat import Line, RunRow, ToolLine
+from ocp_integrations.reading.flat import RunRow, SpendLine, ToolLine
 from ocp_integrations.reading.parse import parse
 from ocp_integrations.reading.price_patterns import pattern_number, patterns_of
 from ocp_integrations.reading.run import RunRecord
@@ -34,7 +34,7 @@ class _Document(Struct):
     json: str
 
 
-class _Line(Line):
+class _StoredLine(SpendLine):
     kind: int = 0
     pattern: int | None = None
 
@@ -42,7 +42,9 @@ class _Line(Line):
 # `totals` holds a run's lines added up without their keys. Most reports need no more, and so read a quarter
 # as much.
 _TOTALLED = tuple(name for name in flat.MEASURES if name not in ITEMS)
-_Total = defstruct("_Total", [(name, get_type_hints(_Line)[name]) for name in ("kind", "rework", *_TOTALLED)])
+_Total = defstruct(
+    "_Total", [(name, get_type_hints(_StoredLine)[name]) for name in ("kind", "rework", *_TOTALLED)]
+)
 
 # Lines add up if they agree on their marks, and on which measures are unknown. A `kind` numbers each such
 # combination, since a database groups by one number much faster than by twenty fields.
@@ -64,7 +66,7 @@ class _Stored(Struct):
     last_active: datetime
     tokens: int | None
     configuration: str
-    lines: list[_Line]
+    lines: list[_StoredLine]
     totals: list[_Total]  # type: ignore[valid-type]
     tools: list[ToolLine]
     patterns: list[str]
@@ -131,7 +133,7 @@ def row_of(run: RunRecord, documents: Sequence[StoredDocument]) -> tuple[Any, ..
     )
 
 
-def _kind(line: Line, measures: Sequence[str] = flat.MEASURES) -> int:
+def _kind(line: SpendLine, measures: Sequence[str] = flat.MEASURES) -> int:
     unknown = sum([1 << at for at, name in enumerate(measures) if getattr(line, name) is None])
     return unknown * len(_NUMBERS) + _NUMBERS[_marks_of(line)]
 
@@ -141,7 +143,7 @@ def marks_of_kind(kind: int) -> dict[str, Any]:
     return dict(zip(_MARKS, _COMBINATIONS[kind % len(_COMBINATIONS)], strict=True))
 
 
-def _totals(lines: list[Line]) -> list[tuple[Any, ...]]:
+def _totals(lines: list[SpendLine]) -> list[tuple[Any, ...]]:
     groups = defaultdict(list)
     for line in lines:
         groups[_kind(line, _TOTALLED), line.rework].append(_totalled_of(line))

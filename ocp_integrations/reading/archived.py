@@ -11,11 +11,13 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypeVar
 
+from ocp_integrations.document.vocabulary import DOCUMENT_SUFFIX
 from ocp_integrations.reading.archive_table import TableFile
 from ocp_integrations.reading.database import Database, listed, selected, text, timestamp
-from ocp_integrations.reading.index import oldest_write
+from ocp_integrations.reading.index import day_in, oldest_write
 from ocp_integrations.reading.selection import Selection
 from ocp_integrations.reading.sources import DayFile, Sources, StoredDocument
+from ocp_integrations.storage.names import document_name
 from ocp_integrations.storage.tree import ChangedError
 
 T = TypeVar("T")
@@ -155,3 +157,23 @@ def matches_in(files: list[DayFile], rows: Rows) -> list[Matches]:
 
 def day_of(time: datetime) -> str:
     return time.astimezone(UTC).date().isoformat()
+
+
+def archived_documents(output: str, name: str) -> dict[str, bytes]:
+    """By file name, the documents of the archived run that had this file, for a late signal.
+
+    Of runs that shared an id, it gives the last one's.
+
+    Raises:
+        ImportError: There is an archive, and the archive extra is missing.
+    """
+    run_id = name.removesuffix(DOCUMENT_SUFFIX)
+    archive = Archive(Sources.of_archive(output))
+    likely_day = day_in(run_id)
+    for days in ([likely_day], None) if likely_day else (None,):
+        rows = archive.documents(Rows(ids=[run_id], days=days))
+        found = [{document_name(each.run.id): each for each in row} for row in rows]
+        if found := [each for each in found if name in each]:
+            last = max(found, key=lambda each: each[name].run.document.run.started_at or "")
+            return {name: document.content.data for name, document in last.items()}
+    return {}

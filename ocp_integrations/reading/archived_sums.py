@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ocp_integrations.reading.archive_table import marks_of_kind
 from ocp_integrations.reading.database import Database, text, timestamp
-from ocp_integrations.reading.flat import SEVERAL, Line, setup_from
+from ocp_integrations.reading.flat import SEVERAL, SpendLine, setup_from
 from ocp_integrations.reading.question_sql import Cut, QuestionSql
 from ocp_integrations.reading.sums import CUT, EACH_LABEL, PERIODS, Key, RunSums, Sums
 
@@ -149,7 +149,9 @@ class _Query:
             apart=["line.kind", *changed],
             where=_spent(self._question.spent),
         ):
-            line = Line(**marks_of_kind(kind), **dict(zip(measures, values[len(changed) :], strict=True)))
+            line = SpendLine(
+                **marks_of_kind(kind), **dict(zip(measures, values[len(changed) :], strict=True))
+            )
             if changed:
                 line.price, line.basis = values[0] or line.price, line.basis or values[1]
             self.sums.add_lines(run_key, key, line)

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 from ocp_integrations.cost.charges import Spend
 from ocp_integrations.document.vocabulary import Json
-from ocp_integrations.reading.asking import LeftOut, ask
+from ocp_integrations.reading.corpus import LeftOut, ask
 from ocp_integrations.reading.reports import checked_dimensions, key_json, key_text
 from ocp_integrations.reading.run import RunRecord
 from ocp_integrations.reading.sums import LABEL, PERIODS, Question

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from itertools import chain, count, takewhile
 from operator import and_
 from typing import Any, TypeVar
 
+from ocp_integrations.cost.charges import Spend
+from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.reading import flat, picking
 from ocp_integrations.reading.archived import Rows, matches_in
 from ocp_integrations.reading.archived_sums import archived_sums
@@ -219,3 +221,35 @@ def _file_names(name: str) -> Iterator[str]:
     stem = name.lstrip(".").removesuffix(".json").removesuffix(".ocp")
     yield name if name.endswith(".json") and not name.startswith(".") else f"{stem or 'run'}.ocp.json"
     yield from (f"{stem}-{number}.ocp.json" for number in count(2))
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """What was found and is in no sum.
+
+    Attributes:
+        skipped: The files that could not be read.
+        waiting: How many runs are in a journal or a spool, and not yet stored.
+        repeated: How many files were copies of a run that is counted.
+    """
+
+    skipped: list[Skipped] = field(default_factory=list)
+    waiting: int = 0
+    repeated: int = 0
+
+    @property
+    def gap(self) -> Spend:
+        """A `Spend` to add to any sum that the missing runs might belong in, which marks it incomplete."""
+        return Spend(files_skipped=len(self.skipped), runs_waiting=self.waiting)
+
+    def to_json(self) -> Json:
+        skipped = [each._asdict() for each in self.skipped]
+        return {"repeated": self.repeated, "waiting": self.waiting, "skipped": skipped}
+
+
+def ask(runs: Iterable[RunRecord], questions: Sequence[Question]) -> tuple[list[Sums], LeftOut]:
+    """Answer questions over a `Corpus`, or any runs, and say what the answers leave out."""
+    if not isinstance(runs, Corpus):
+        return sums_of(questions, runs), LeftOut()
+    answers = runs.sums(questions)
+    return answers, LeftOut(runs.skipped, runs.waiting, runs.repeated)

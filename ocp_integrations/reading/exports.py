@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 
 from ocp_integrations.cost.charges import ITEMS, Spend
 from ocp_integrations.document.vocabulary import Json
-from ocp_integrations.reading.asking import LeftOut
-from ocp_integrations.reading.corpus import Corpus
+from ocp_integrations.reading.corpus import Corpus, LeftOut
 from ocp_integrations.reading.flat import itemized_lines_of
 from ocp_integrations.reading.records import Attempt, Cause
 from ocp_integrations.reading.rows import Row
 from ocp_integrations.reading.run import RunRecord
-from ocp_integrations.reading.spend import Line, attempt_lines
+from ocp_integrations.reading.spend import SpendLine, attempt_lines
 from ocp_integrations.reading.traces import TraceLinks
 from ocp_integrations.reading.workers import batched
 
@@ -156,7 +155,7 @@ def _run_rows(run: RunRecord) -> Iterator[Json]:
     }
 
 
-def _cost(lines: list[Line], lacks_record: bool) -> Json:
+def _cost(lines: list[SpendLine], lacks_record: bool) -> Json:
     spend = Spend.of(lines).for_one_model()
     return spend.streams | {
         "usd": spend.usd,

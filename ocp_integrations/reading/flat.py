@@ -17,12 +17,12 @@ from msgspec.structs import asdict
 from ocp_integrations.cost.charges import MEASURES
 from ocp_integrations.reading.configurations import Setup, Use
 from ocp_integrations.reading.run import RunRecord
-from ocp_integrations.reading.spend import Line, attempt_lines, hour_of
+from ocp_integrations.reading.spend import SpendLine, attempt_lines, hour_of
 
 __all__ = [
     "MEASURES",
-    "Line",
     "RunRow",
+    "SpendLine",
     "ToolLine",
     "itemized_lines_of",
     "lines_of",
@@ -90,9 +90,9 @@ def run_row(run: RunRecord) -> RunRow:
     return RunRow(**{name: column(run) for name, column in RUN_COLUMNS.items()})
 
 
-def lines_of(run: RunRecord, *, detailed: bool = True) -> list[Line]:
+def lines_of(run: RunRecord, *, detailed: bool = True) -> list[SpendLine]:
     """The lines of all the run's attempts. Hours and dollars by stream are set if `detailed`."""
-    lines: list[Line] = []
+    lines: list[SpendLine] = []
     rework_ids = run.rework_ids
     for attempt in run.attempts:
         own = attempt_lines(attempt, detailed=detailed)
@@ -106,7 +106,7 @@ def lines_of(run: RunRecord, *, detailed: bool = True) -> list[Line]:
     return lines
 
 
-def itemized_lines_of(run: RunRecord) -> list[Line]:
+def itemized_lines_of(run: RunRecord) -> list[SpendLine]:
     """Like `lines_of`, with dollars by stream from the price table where the document has only sums."""
     if not all(each.cost is None or (each.cost.ext and each.cost.ext.lines) for each in run.attempts):
         from ocp_integrations.reading.repricing import Itemizing

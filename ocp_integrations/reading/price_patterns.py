@@ -13,13 +13,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from ocp_integrations.cost.lines import REASONING, WRITE_1H, WRITE_5M
-from ocp_integrations.cost.lines import Line as BillLine
+from ocp_integrations.cost.lines import REASONING, WRITE_1H, WRITE_5M, BillLine
 from ocp_integrations.cost.rates import CACHE_READ, CACHE_WRITE, OUTPUT, STREAMS
 from ocp_integrations.document.text import digest
 from ocp_integrations.reading.records import Attempt, Cost, Document, RunFields
 from ocp_integrations.reading.run import RunRecord
-from ocp_integrations.reading.spend import Line, attempt_lines, main_model_first
+from ocp_integrations.reading.spend import SpendLine, attempt_lines, main_model_first
 
 if TYPE_CHECKING:
     from ocp_integrations.reading.repricing import Pricing
@@ -160,7 +159,7 @@ def _extremes(sample: BillLine) -> Iterator[BillLine]:
     yield replace(sample, details=shares, inputs=(smallest, max(smallest, _size_range(most)[0])))
 
 
-def _lines(billed: BillLine, stages: "Sequence[Pricing]", node: str) -> list[Line]:
+def _lines(billed: BillLine, stages: "Sequence[Pricing]", node: str) -> list[SpendLine]:
     counts = {stream: int(billed.items.get(stream, (0,))[0]) for stream in STREAMS}
     cost = msgspec.convert(counts, Cost)
     cost.replace_lines([billed])
@@ -171,7 +170,7 @@ def _lines(billed: BillLine, stages: "Sequence[Pricing]", node: str) -> list[Lin
     return attempt_lines(next(runs).attempts[0], detailed=True)
 
 
-def _agree(one: Line, other: Line, name: str) -> bool:
+def _agree(one: SpendLine, other: SpendLine, name: str) -> bool:
     first, second = getattr(one, name), getattr(other, name)
     return bool(first == second or (None not in (first, second) and isclose(first, second, rel_tol=1e-12)))
 

@@ -7,9 +7,8 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta, Struct, field
 
-from ocp_integrations.cost.lines import LINES, Line
+from ocp_integrations.cost.lines import LINES, BillLine
 from ocp_integrations.document import vocabulary as v
-from ocp_integrations.mapping import hints
 
 T = TypeVar("T")
 
@@ -57,7 +56,7 @@ class ModelRef(Record):
     provider: str | None = None
 
 
-class _BoundedLine(Line, gc=False):
+class _BoundedLine(BillLine, gc=False):
     """A line of an attempt's bill, with the same bounds on its numbers as the other records."""
 
     at: Annotated[int, Meta(ge=0, lt=253_402_300_800)]  # before the year 10000
@@ -104,7 +103,7 @@ class Cost(Record):
     # These two are set by repricing, not by a document: whether the dollars stayed as recorded, and the sums
     # as a priced line.
     kept_price: bool = field(default=False, name=v.EXT + "kept_price")
-    itemized: Line | None = field(default=None, name=v.EXT + "itemized")
+    itemized: BillLine | None = field(default=None, name=v.EXT + "itemized")
 
     def __post_init__(self) -> None:
         if self.itemized is not None:
@@ -115,19 +114,19 @@ class Cost(Record):
                 self.cache_creation_tokens = (short or 0) + (long or 0)
 
     @property
-    def lines(self) -> list[Line] | None:
+    def lines(self) -> list[BillLine] | None:
         """The lines of the bill. None where none can be read, or another tool has changed `usd` since."""
         if self.ext is None or not self.ext.lines:
             return None
         try:
-            lines: list[Line] = list(map(_decode_line, self.ext.lines))
+            lines: list[BillLine] = list(map(_decode_line, self.ext.lines))
         except ValueError:
             return None
         usd = _usd_of(lines)
         agree = usd is self.usd if usd is None or self.usd is None else isclose(usd, self.usd, abs_tol=1e-9)
         return lines if agree else None
 
-    def replace_lines(self, lines: list[Line]) -> None:
+    def replace_lines(self, lines: list[BillLine]) -> None:
         """Replace the bill's lines, and set `usd` to their sum."""
         self.ext = self.ext or CostExt()
         self.ext.lines = [msgspec.Raw(msgspec.json.encode(line)) for line in lines]
@@ -141,7 +140,7 @@ class Cost(Record):
         return _tolerant(self.ext.model_tokens, dict[str, Cost]) or {}
 
 
-def _usd_of(lines: list[Line]) -> float | None:
+def _usd_of(lines: list[BillLine]) -> float | None:
     total = 0.0
     for line in lines:
         for _, usd in line.items.values():
@@ -269,7 +268,7 @@ class Edge(Record):
 
 
 class SignalExt(Record):
-    evidence: Any = field(default=None, name=hints.EVIDENCE)
+    evidence: Any = field(default=None, name=v.EVIDENCE)
 
 
 class Signal(Record):
@@ -332,9 +331,9 @@ class RunExt(Record):
     segments: Any = field(default=None, name=v.SEGMENTS)
     outside_runs: bool = field(default=False, name=v.OUTSIDE_RUNS)
     traces: Any = field(default=None, name=v.TRACES)
-    undecided_loops: Any = field(default=None, name=hints.UNDECIDED_LOOPS)
-    suggested_gates: Any = field(default=None, name=hints.SUGGESTED_GATES)
-    undecided_exits: Any = field(default=None, name=hints.UNDECIDED_EXITS)
+    undecided_loops: Any = field(default=None, name=v.UNDECIDED_LOOPS)
+    suggested_gates: Any = field(default=None, name=v.SUGGESTED_GATES)
+    undecided_exits: Any = field(default=None, name=v.UNDECIDED_EXITS)
     parts: list[str] | None = field(default=None, name=v.EXT + "parts")
     part: dict[str, Any] | None = field(default=None, name=v.EXT + "part")
 

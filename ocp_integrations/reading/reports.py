@@ -7,9 +7,8 @@ from typing import Any
 
 from ocp_integrations.cost.charges import Spend
 from ocp_integrations.document.vocabulary import Json
-from ocp_integrations.reading.asking import LeftOut, ask
 from ocp_integrations.reading.configurations import configuration_from, departures, pool_names
-from ocp_integrations.reading.corpus import Corpus
+from ocp_integrations.reading.corpus import Corpus, LeftOut, ask
 from ocp_integrations.reading.flat import SEVERAL, setup_from
 from ocp_integrations.reading.rows import SPEND_KEYS, STATS_KEYS, Row, RunStats, whole_row
 from ocp_integrations.reading.run import RunRecord

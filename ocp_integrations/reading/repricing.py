@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ocp_integrations.cost.lines import REQUEST_FEES, Items, Line, details_of
+from ocp_integrations.cost.lines import REQUEST_FEES, BillLine, Items, details_of
 from ocp_integrations.cost.prices import REPORTED_TARIFF, Prices
 from ocp_integrations.cost.rates import STREAMS
 from ocp_integrations.cost.tokens import Tokens
@@ -51,7 +51,7 @@ class Pricing(ABC):
             split = dict.fromkeys(attempt.model_names if split != {} else (), cost)
         self._change_sums(run, attempt, cost, split)
 
-    def _change_lines(self, attempt: Attempt, cost: Cost, lines: list[Line]) -> None:
+    def _change_lines(self, attempt: Attempt, cost: Cost, lines: list[BillLine]) -> None:
         return
 
     @abstractmethod
@@ -59,7 +59,7 @@ class Pricing(ABC):
 
     def _priced_sum(
         self, run: RunRecord, attempt: Attempt, name: str, part: Cost, as_model: str | None = None
-    ) -> Line | None:
+    ) -> BillLine | None:
         """One model's sums as a priced line. None unless they leave only one price possible."""
         whole = attempt.cost or part
         is_stated = whole.tariff is not None and REPORTED_TARIFF in (whole.tariff.id or "")
@@ -97,7 +97,7 @@ class Repricing(Pricing):
         >>> report(Corpus(stages=[Repricing("prices.toml")]))
     """
 
-    def _change_lines(self, attempt: Attempt, cost: Cost, lines: list[Line]) -> None:
+    def _change_lines(self, attempt: Attempt, cost: Cost, lines: list[BillLine]) -> None:
         for at, line in enumerate(lines):
             priced = self._prices.reprice(line)
             if priced and set(priced.unpriced) <= set(line.unpriced):
@@ -150,7 +150,7 @@ class WhatIf(Pricing):
     ) -> None:
         super().__init__(prices)
         self.models, self.node = dict(models), node
-        probe = Line(int(datetime.now(UTC).timestamp()), items={STREAMS[0]: (1, None)})
+        probe = BillLine(int(datetime.now(UTC).timestamp()), items={STREAMS[0]: (1, None)})
         for model in self.models.values():
             priced = self._prices.reprice(probe, model)
             if priced is None or priced.unpriced:
@@ -162,7 +162,7 @@ class WhatIf(Pricing):
     def may_change(self, model: str | None, node: str) -> bool:
         return model in self.models and self.covers(node)
 
-    def _change_lines(self, attempt: Attempt, cost: Cost, lines: list[Line]) -> None:
+    def _change_lines(self, attempt: Attempt, cost: Cost, lines: list[BillLine]) -> None:
         if not self.covers(attempt.node):
             return
         for at, line in enumerate(lines):
@@ -180,7 +180,7 @@ class WhatIf(Pricing):
             if model := self.models.get(name):
                 part.itemized = self._priced_sum(run, attempt, name, part, model)
                 part.usd = part.itemized.known_usd if part.itemized else None
-                priced = part.itemized or Line(0, model)
+                priced = part.itemized or BillLine(0, model)
                 _rename(attempt, name, priced)
                 is_taken = priced.model in changed or (priced.model != name and priced.model in split)
                 name = f"{priced.model} (for {name})" if is_taken else priced.model or model
@@ -191,22 +191,22 @@ class WhatIf(Pricing):
         cost.usd = None if None in dollars else sum(filter(None, dollars))
 
 
-def _today(line: Line) -> Line:
+def _today(line: BillLine) -> BillLine:
     """Move a line to today, since the other model may be newer. Its time of day stays, for off-peak rates."""
     return replace(line, at=int(datetime.now(UTC).timestamp()) // 86_400 * 86_400 + line.at % 86_400)
 
 
-def _without_prices(line: Line, model: str) -> Line:
+def _without_prices(line: BillLine, model: str) -> BillLine:
     items: Items = {name: (count, None) for name, (count, _) in line.items.items()}
     return replace(line, model=model, provider=None, items=items, saved=None, stated=False)
 
 
-def _rename(attempt: Attempt, name: str | None, line: Line) -> None:
+def _rename(attempt: Attempt, name: str | None, line: BillLine) -> None:
     if attempt.model_name == name:
         attempt.model = ModelRef(line.model, line.model, line.provider)
 
 
-def _as_lines(run: RunRecord, attempt: Attempt, name: str, cost: Cost) -> Iterator[Line]:
+def _as_lines(run: RunRecord, attempt: Attempt, name: str, cost: Cost) -> Iterator[BillLine]:
     """The sums as a line without prices, under each name that the model goes by."""
     if cost.input_tokens is None or cost.output_tokens is None:
         return
@@ -220,7 +220,7 @@ def _as_lines(run: RunRecord, attempt: Attempt, name: str, cost: Cost) -> Iterat
         cost.cache_creation_tokens or 0
     ):
         return
-    line = Line(
+    line = BillLine(
         at=int((attempt.started or run.started or datetime.now(UTC)).timestamp()),
         model=name,
         items={stream: (count, None) for stream, count in counts.items() if count},

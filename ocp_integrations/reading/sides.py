@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ocp_integrations.cost.charges import Spend
 from ocp_integrations.document.vocabulary import USD_DIGITS, Json
-from ocp_integrations.reading.asking import LeftOut, ask
 from ocp_integrations.reading.configurations import Configuration, Setup, configuration_from
+from ocp_integrations.reading.corpus import LeftOut, ask
 from ocp_integrations.reading.flat import setup_from
 from ocp_integrations.reading.intervals import Moments
 from ocp_integrations.reading.rows import STATS_KEYS, Columns, Row, RunStats, whole_row

@@ -5,18 +5,17 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ocp_integrations.cost.charges import Charge, Spend, counted
-from ocp_integrations.cost.lines import CHARGE
-from ocp_integrations.cost.lines import Line as BillLine
+from ocp_integrations.cost.lines import CHARGE, BillLine
 from ocp_integrations.cost.rates import STREAMS
 from ocp_integrations.reading.records import SEVERAL_MODELS, Attempt, Cost
 
-__all__ = ["Line", "Spend", "attempt_lines", "counted", "spend_of"]
+__all__ = ["Spend", "SpendLine", "attempt_lines", "counted", "spend_of"]
 
 _STREAMS = frozenset(STREAMS)
 _UNUSED = (0, 0.0)
 
 
-class Line(Charge, gc=False):
+class SpendLine(Charge, gc=False):
     """A charge, with all that a question may group it by. A plain step has one line with no cost.
 
     Attributes:
@@ -46,7 +45,7 @@ def spend_of(attempts: Iterable[Attempt]) -> Spend:
     return Spend.of([line for attempt in attempts for line in attempt_lines(attempt)])
 
 
-def attempt_lines(attempt: Attempt, *, detailed: bool = False) -> list[Line]:
+def attempt_lines(attempt: Attempt, *, detailed: bool = False) -> list[SpendLine]:
     """The attempt's lines, the main model's first. Hours and dollars by stream are set if `detailed`."""
     cost = attempt.cost
     ext = None if cost is None else cost.ext
@@ -74,8 +73,8 @@ def hour_of(time: datetime | None) -> datetime | None:
     return time and time.replace(minute=0, second=0, microsecond=0)
 
 
-def _summed_line(attempt: Attempt, model: str | None, cost: Cost | None) -> Line:
-    line = Line(
+def _summed_line(attempt: Attempt, model: str | None, cost: Cost | None) -> SpendLine:
+    line = SpendLine(
         node=attempt.node,
         harness=attempt.harness,
         session=attempt.session,
@@ -109,7 +108,7 @@ def _summed_line(attempt: Attempt, model: str | None, cost: Cost | None) -> Line
     return line
 
 
-def _itemize(line: Line, billed: BillLine) -> None:
+def _itemize(line: SpendLine, billed: BillLine) -> None:
     line.input_usd, line.cached_input_usd, line.cache_creation_usd, line.output_usd = (
         billed.items.get(stream, _UNUSED)[1] or 0.0 for stream in STREAMS
     )
@@ -121,7 +120,7 @@ def main_model_first(attempt: Attempt, bill: list[BillLine]) -> list[BillLine]:
     return bill if len(bill) == 1 else sorted(bill, key=lambda billed: billed.model != attempt.model_name)
 
 
-def _billed_lines(attempt: Attempt, cost: Cost, bill: list[BillLine], detailed: bool) -> list[Line]:
+def _billed_lines(attempt: Attempt, cost: Cost, bill: list[BillLine], detailed: bool) -> list[SpendLine]:
     lines = []
     for billed in main_model_first(attempt, bill):
         # Most attempts have one line and no fee, and then `cost` has its sums already.
@@ -141,7 +140,7 @@ def _billed_lines(attempt: Attempt, cost: Cost, bill: list[BillLine], detailed: 
     return lines
 
 
-def _item_lines(attempt: Attempt, whole: Cost, billed: BillLine) -> list[Line]:
+def _item_lines(attempt: Attempt, whole: Cost, billed: BillLine) -> list[SpendLine]:
     """Split a line of the bill into one line for its tokens, and one for each fee."""
     if not (billed.items or billed.requests):
         return [_summed_line(attempt, billed.model, None)]
@@ -182,12 +181,12 @@ def _token_cost(billed: BillLine, whole: Cost, usd: float | None) -> Cost:
     )
 
 
-def _tokenless_line(attempt: Attempt, model: str | None, usd: float | None) -> Line:
+def _tokenless_line(attempt: Attempt, model: str | None, usd: float | None) -> SpendLine:
     streams: dict[str, Any] = dict.fromkeys(STREAMS, 0)
     return _summed_line(attempt, model, Cost(**streams, requests=0, usd=usd))
 
 
-def _split_lines(attempt: Attempt, cost: Cost) -> list[Line]:
+def _split_lines(attempt: Attempt, cost: Cost) -> list[SpendLine]:
     """The lines of a cost that has no bill, only a split by model, perhaps of its tokens alone."""
     split = cost.by_model
     if split is None or len(split) <= 1:
@@ -205,7 +204,7 @@ def _split_lines(attempt: Attempt, cost: Cost) -> list[Line]:
     return lines
 
 
-def _mark_repeats(lines: list[Line]) -> None:
+def _mark_repeats(lines: list[SpendLine]) -> None:
     """Mark an attempt's later lines, so that a sum counts the attempt once, and each of its gaps once."""
     models: set[str | None] = set()
     is_unpriced = is_unmetered = False
@@ -219,7 +218,7 @@ def _mark_repeats(lines: list[Line]) -> None:
             line.gap, is_unmetered = "usage_again" if is_unmetered else "usage", True
 
 
-def _estimate_hours(attempt: Attempt, lines: list[Line]) -> None:
+def _estimate_hours(attempt: Attempt, lines: list[SpendLine]) -> None:
     first, last = hour_of(attempt.started), hour_of(attempt.ended)
     for line in lines:
         line.hour = first or last

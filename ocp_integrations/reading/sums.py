@@ -13,7 +13,7 @@ from ocp_integrations.cost.charges import ITEMS, MEASURES, Spend
 from ocp_integrations.reading.flat import (
     RUN_COLUMNS,
     SEVERAL,
-    Line,
+    SpendLine,
     itemized_lines_of,
     lines_of,
     setup_from,
@@ -41,7 +41,7 @@ class Question:
     Attributes:
         run_keys: Columns of `RunRow`, `label:KEY`, or one of `PERIODS` for the run's start. The last may
             be `label`, whose value is a (key, value) pair: a run is then in a group for each of its labels.
-        line_keys: Keys of `Line`, or one of `PERIODS` for its `hour`. Read one that is also a run key
+        line_keys: Keys of `SpendLine`, or one of `PERIODS` for its `hour`. Read one that is also a run key
             with `row_values`.
         lines: Add up the lines. Runs are always counted.
         runs: Fill in the durations, scores and preferences of `RunSums`.
@@ -135,7 +135,7 @@ class Sums:
     def add_run_group(self, run_key: Key, sums: RunSums) -> None:
         self.runs[run_key].add(sums)
 
-    def add_lines(self, run_key: Key, line_key: Key, line: Line) -> None:
+    def add_lines(self, run_key: Key, line_key: Key, line: SpendLine) -> None:
         """Add `line`, a sum of lines that agree on their marks and on which measures are None."""
         self.lines[run_key][*line_key, line.rework].add(line)
 
@@ -200,7 +200,7 @@ class _Adder:
         self._line_key = _line_key((*question.line_keys, "rework"))
         self._setup_at = question.run_keys.index("setup") if "setup" in question.run_keys else None
 
-    def add(self, run: RunRecord, lines: list[Line]) -> None:
+    def add(self, run: RunRecord, lines: list[SpendLine]) -> None:
         key = tuple([column(run) for column in self._run_columns])
         if run.document.run.preferences:
             self.sums.preference_ids.update(RUN_COLUMNS["preference_ids"](run))
@@ -214,7 +214,7 @@ class _Adder:
         else:
             self._add_under(key, run, lines)
 
-    def _add_under(self, key: Key, run: RunRecord, lines: list[Line]) -> None:
+    def _add_under(self, key: Key, run: RunRecord, lines: list[SpendLine]) -> None:
         question, sums = self._question, self.sums.runs[key]
         sums.count += 1
         if question.runs:
@@ -250,17 +250,17 @@ def _run_column(name: str) -> Callable[[RunRecord], Hashable]:
     return RUN_COLUMNS[name]
 
 
-def _line_key(names: tuple[str, ...]) -> Callable[[Line], Key]:
+def _line_key(names: tuple[str, ...]) -> Callable[[SpendLine], Key]:
     if len(names) > 1 and PERIODS.keys().isdisjoint(names):
         return attrgetter(*names)
 
-    def value(line: Line, name: str) -> Hashable:
+    def value(line: SpendLine, name: str) -> Hashable:
         return line.hour and PERIODS[name](line.hour) if name in PERIODS else getattr(line, name)
 
     return lambda line: tuple([value(line, name) for name in names])
 
 
-def _may_lie_in(window: tuple[datetime, datetime], line: Line) -> bool:
+def _may_lie_in(window: tuple[datetime, datetime], line: SpendLine) -> bool:
     return line.hour is None or (line.hour < window[1] and (line.last_hour or line.hour) >= window[0])
 
 

@@ -186,7 +186,7 @@ class Survey(Generic[T]):
                 self._read(self._index.freely_named())
 
     def _read(self, wanted: Iterable[File]) -> None:
-        files = sorted(set(wanted) - self._seen, key=_place)
+        files = sorted(set(wanted) - self._seen, key=_path)
         self._seen.update(files)
         chunks, done = list(batched(files, _CHUNK_FILES)), 0
         read = partial(read_chunk, self.summarize, checks_names=not self.has_read_all)
@@ -224,7 +224,7 @@ class Survey(Generic[T]):
         return [Head(tuple(ids), day) for ids, day in self._archive.select(f"{IDS}, {DAY}", rows)]
 
 
-def _place(file: File) -> str:
+def _path(file: File) -> str:
     return f"{file.tree.root}/{file.name}"
 
 

@@ -132,7 +132,7 @@ class StoredRun(Signals):
             has_archive = os.path.isdir(self._store.locate(ARCHIVE))
         if not has_archive:
             return {}
-        from ocp_integrations.archive.restoring import archived_documents
+        from ocp_integrations.reading.archived import archived_documents
 
         return archived_documents(self._location, self._name)
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from rich.text import Text
 
-from ocp_integrations.mapping.hints import gates_line
 from ocp_integrations.reading import Attempt, RunRecord, Spend, read_run
 from ocp_integrations.reading.rows import Row
 from ocp_integrations.reading.spend import counted, spend_of
@@ -15,6 +14,7 @@ from ocp_integrations.views.text import (
     Cell,
     caveats,
     duration,
+    gates_line,
     line,
     percent,
     table,

@@ -1,7 +1,8 @@
 """Figures and names as text. Only ASCII is added, so that any terminal or pipe can take it."""
 
+import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import ROUND_HALF_UP, Decimal, localcontext
 
 from rich.cells import cell_len
@@ -116,3 +117,8 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Cell]], names: int) -> 
 
 def _styled(cell: Cell) -> tuple[str, str]:
     return (cell, "") if isinstance(cell, str) else cell
+
+
+def gates_line(suggested: Mapping[str, str]) -> str:
+    """The option to paste, from a run's `SUGGESTED_GATES`: `gates={"review": "write"}`."""
+    return f"gates={json.dumps(dict(suggested), ensure_ascii=False)}"

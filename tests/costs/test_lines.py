@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 import ocp_integrations as ocp
-from ocp_integrations.cost.lines import LINES, Line
+from ocp_integrations.cost.lines import LINES, BillLine
 from ocp_integrations.cost.prices import Prices
 from ocp_integrations.cost.tokens import Reply, Tokens
 from ocp_integrations.mapping.attempt_cost import quoted
@@ -38,7 +38,7 @@ ADVISED = {
 
 
 def lines_in(cost):
-    return msgspec.convert(cost["ext"][LINES], list[Line])
+    return msgspec.convert(cost["ext"][LINES], list[BillLine])
 
 
 def lines_for(*replies, model="gpt-4.1", seconds_apart=1):
@@ -140,7 +140,7 @@ def test_another_model_is_priced_at_each_requests_own_context_length():
 
 
 def test_a_line_on_both_sides_of_a_threshold_is_not_priced():
-    line = Line(
+    line = BillLine(
         int(WHEN.timestamp()), "gpt-4.1", "openai", {"input_tokens": (400_000, 0.8)}, 2, inputs=(0, 400_000)
     )
 

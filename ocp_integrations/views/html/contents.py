@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from ocp_integrations.document.vocabulary import TIERS, Json
 from ocp_integrations.reading import Corpus, RunRecord, TraceLinks
-from ocp_integrations.reading.asking import LeftOut, ask
+from ocp_integrations.reading.corpus import LeftOut, ask
 from ocp_integrations.reading.sums import Sums
 from ocp_integrations.views.html.details import run_details
 from ocp_integrations.views.html.groups import (

@@ -3,12 +3,12 @@
 from datetime import datetime
 
 from ocp_integrations.document.vocabulary import Json
-from ocp_integrations.mapping.hints import gates_line
 from ocp_integrations.reading import Attempt, RunRecord, TraceLinks, report
 from ocp_integrations.reading.records import tier_of
 from ocp_integrations.reading.spend import spend_of
 from ocp_integrations.views.html.graph import graph_of
 from ocp_integrations.views.html.packing import price, spend_figures
+from ocp_integrations.views.text import gates_line
 
 
 def run_details(run: RunRecord, links: TraceLinks) -> Json:

@@ -10,8 +10,7 @@ from math import prod
 from typing import NamedTuple
 
 from ocp_integrations.document.vocabulary import Json
-from ocp_integrations.reading.asking import LeftOut, ask
-from ocp_integrations.reading.corpus import Corpus
+from ocp_integrations.reading.corpus import Corpus, LeftOut, ask
 from ocp_integrations.reading.rows import STATS_KEYS, Columns, whole_row
 from ocp_integrations.reading.spend import Spend
 from ocp_integrations.reading.sums import EACH_LABEL, LABEL, PERIODS, Key, Question, RunSums, Sums

@@ -16,7 +16,7 @@ from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
 import ocp_integrations as ocp
-from ocp_integrations.mapping.hints import gates_line
+from ocp_integrations.views.text import gates_line
 from tests.support.runs import attempt, configuration_id, ext, verdicts
 from tests.support.script import MARKER
 
