@@ -61,7 +61,11 @@ def print_json(value: object) -> None:
 
     import msgspec
 
-    text = json.dumps(value)  # with `indent`, it takes five times as long
+    from ocp_integrations.mapping.log import to_json
+
+    data = to_json(value)
+    if not data.isascii():  # only the standard library escapes the rest, which a terminal could act on
+        data = json.dumps(value).encode()
     with suppress(msgspec.DecodeError):  # a file's name may be no valid text; then it all stays on one line
-        text = msgspec.json.format(text, indent=2)
-    print(text)
+        data = msgspec.json.format(data, indent=2)
+    print(data.decode())

@@ -207,7 +207,7 @@ class Spend(Struct, gc=False):
     @property
     def known_usd(self) -> float:
         """The dollars of all that has a price: a lower bound that is always a number."""
-        return round(self._usd, USD_DIGITS)
+        return self._usd and round(self._usd, USD_DIGITS)
 
     @property
     def priced_usd(self) -> float | None:
@@ -222,7 +222,7 @@ class Spend(Struct, gc=False):
     @property
     def allocated_usd(self) -> float:
         """The part of `known_usd` that was apportioned, not measured."""
-        return round(self._allocated_usd, USD_DIGITS)
+        return self._allocated_usd and round(self._allocated_usd, USD_DIGITS)
 
     @property
     def tokens(self) -> int | None:

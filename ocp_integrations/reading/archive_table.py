@@ -139,6 +139,7 @@ def _kind(line: SpendLine, measures: Sequence[str] = flat.MEASURES) -> int:
 
 
 @cache
+@cache
 def marks_of_kind(kind: int) -> dict[str, Any]:
     return dict(zip(_MARKS, _COMBINATIONS[kind % len(_COMBINATIONS)], strict=True))
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import isfinite
+from operator import attrgetter
 from typing import Any
 
 from ocp_integrations.cost.charges import Spend
@@ -200,13 +201,12 @@ class Row:
 
     def to_json(self) -> Json:
         """The row as JSON. Where some tokens have no price, `usd` and the figures made from it are null."""
-        row = self.spend.to_json() | {
-            "rework_attempts": self.rework.attempts,
-            "rework_usd": rework_usd(self.spend, self.rework),
-            "rework_share": None if self.spend.usd is None else self.rework_share,
-        }
+        row = self.spend.to_json()
+        row["rework_attempts"] = self.rework.attempts
+        row["rework_usd"] = rework_usd(self.spend, self.rework)
+        row["rework_share"] = None if row["usd"] is None else self.rework_share
         if stats := self.stats:
-            row |= {name: getattr(stats, name) for name in _STATS_FIELDS}
+            row.update(zip(_STATS_FIELDS, _stats_of(stats), strict=True))
             row["mean_usd"] = ratio(stats.spend.usd, stats.runs)
             row["usd_per_accepted_run"] = ratio(stats.decided_spend.usd, stats.accepted)
         if tool := self.tool:
@@ -223,6 +223,7 @@ _STATS_FIELDS = (
     "runs accepted refused failed unjudged canceled decided acceptance_rate acceptance_interval failure_rate "
     "evidence mean_scores median_seconds p95_seconds preferences_won"
 ).split()
+_stats_of = attrgetter(*_STATS_FIELDS)
 
 
 def whole_row(columns: Columns, sums: RunSums, spends: Mapping[tuple[Any, ...], Spend]) -> Row:
