@@ -1,7 +1,7 @@
 """Everything that can be said about a run. A document is a function of these alone.
 
 Facts are stored by position in journals and paused documents. Add a field only at the end and with a
-default; any other change needs a new version in `log.py`.
+default; any other change needs a new version in `log.py`, and a migration.
 
 `at` is microseconds since the epoch. Calls, steps and requests are named by integers that are unique
 in a run. `message` and `feedback` are set only under privacy="full".
