@@ -136,7 +136,7 @@ def _spend_before(
 
     with opening.opened(paths, stages) as corpus:
         if len(swap.models) == 1:
-            # If the same attempts cost something else, the model was used. That spares a pass over the lines.
+            # If the same attempts cost something else, the model was used. Knowing that saves a pass.
             before = total_spend(corpus)
             if before.attempts == after.attempts and not isclose(before.known_usd, after.known_usd):
                 return before

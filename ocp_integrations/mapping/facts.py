@@ -89,14 +89,14 @@ Source = Literal[
     "declared",  # a gate's `passed`
     "flag",  # a verdict that the router names
     "written",  # a verdict that only the judge names
-    "answer",  # a person's
+    "answer",  # a person's answer
     "fault",  # a list of faults, or the mere absence of a complaint
     "note",  # a judge's prose
     "turned",  # the one thing that the router reads has changed since its last choice
-    "limit",  # on tries
-    "judge_limit",  # one that the judge applies itself, and that is spent or cannot be read
+    "limit",  # a limit on tries
+    "judge_limit",  # a limit that the judge applies itself, and that is spent or cannot be read
     "judge_count",  # the judge handles a count of tries that the router does not read
-    "person",  # that one was asked
+    "person",  # a person was asked
 ]
 
 

@@ -51,7 +51,7 @@ class _Entry:
             self._end_run(outcome)
 
     def _end_run(self, outcome: Outcome) -> None:
-        """A resume that the framework refused leaves its run paused, though the error leaves the block."""
+        """End the block's run. After a resume that the framework refused, it stays paused instead."""
         live = self.live
         if live.refused_resume and not live.has_work:
             live.resume(live.refused_resume)  # the block stands for that run, and has nothing to store

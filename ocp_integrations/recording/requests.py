@@ -10,8 +10,8 @@ from ocp_integrations.recording.limits import block_limits_here
 from ocp_integrations.recording.live import LiveRun
 from ocp_integrations.recording.metrics import count_requests
 
-# The latest replies that the meter read, by `_fingerprint`: the ids of the runs that they count in, and
-# those that were outside any run.
+# Both hold the latest replies that the meter read, by `_fingerprint`. `_metered` has the ids of the runs
+# that each counts in, and `_strays` the requests that were made outside any run.
 _metered: Leftovers[int, tuple[str, ...]] = Leftovers(10_000)
 _strays: Leftovers[int, "Request"] = Leftovers(1000)
 _MOST_RUNS_ALIKE = 256  # equal replies without ids, as when each run embeds the same text
@@ -91,10 +91,10 @@ class Request:
 
 
 def claim(run: LiveRun, response: Reply) -> Reply:
-    """What a response that is given to `usage()` adds to `run`, if another run has metered it.
+    """The reply to record in `run` for a response given to `usage()`, which another run may have metered.
 
-    It stays with the run that sent it, and moves only from outside any run. One without an id may be another
-    request with the same counts, so it is marked.
+    A response stays with the run that sent it, unless it was sent outside any run. One without an id may be
+    another request with the same counts, so it is marked `possible_repeat`.
     """
     key = _fingerprint(run, response)
     if stray := _strays.pop(key, None):
@@ -106,7 +106,7 @@ def claim(run: LiveRun, response: Reply) -> Reply:
 
 
 def _fingerprint(run: LiveRun, reply: Reply) -> int:
-    """An id alone is no proof: some local servers draw theirs from a thousand numbers."""
+    """A reply's identity. It includes the counts, since some local servers have only a thousand ids."""
     tokens = reply.tokens
     counts = tokens and (tokens.all_input, tokens.output)
     return hash((run.draft.options["output"], reply.response_id or reply.model, counts))
