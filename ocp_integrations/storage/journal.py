@@ -18,7 +18,7 @@ from ocp_integrations.storage.draft import Draft, Snapshot, State
 from ocp_integrations.storage.names import JOURNAL_SUFFIX, derived_run_id
 from ocp_integrations.storage.spool import OwnFile, Spool
 
-_GATHER_SECONDS = 0.11  # facts come in bursts, and each burst should cost one write
+_GATHER_SECONDS = 0.06  # facts come in bursts, and each burst should cost one write
 _MIN_WASTE = 10_000  # the file is rewritten only once it has more facts of finished runs than this
 
 
