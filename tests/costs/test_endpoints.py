@@ -82,6 +82,10 @@ def test_free_calls_and_other_traffic_are_no_requests(address):
     assert endpoint(address) is None
 
 
+def test_a_prediction_service_of_the_hosts_own_is_no_job():
+    assert exchange_at("example.com/v1/predictions", {"input": [0.5, 2]}) is None
+
+
 def test_only_a_poll_is_read_among_other_methods():
     assert endpoint(RESPONSES + "/resp_1", "GET").is_poll
     assert endpoint(RESPONSES + "/resp_1/cancel").is_poll
@@ -103,6 +107,7 @@ def test_a_path_that_any_service_could_have_needs_a_model(path):
         ("example.com/v1/messages", gzip.compress(b"{}")),
         ("example.com/v1/images/generations", {"prompt": "A sun"}),
         ("api.replicate.com/v1/models/meta/llama/predictions", {"input": {}}),
+        ("api.replicate.com/v1/predictions", {"version": "5c7d", "input": {}}),
         ("dashscope.aliyuncs.com/api/v1/services/aigc/text-generation/generation", {"model": "qwen-max"}),
     ],
 )

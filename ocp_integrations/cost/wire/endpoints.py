@@ -114,7 +114,8 @@ _OPAQUE: tuple[tuple[str, Gap, str | None], ...] = (
     (r"/v1/speech-to-text", "unknown_format", "model_id"),
     (r"/api/v1/services/(?:aigc|embeddings|rerank)/.+", "unknown_format", "model"),  # DashScope
     (r"/ml/v1/text/(?:chat|generation)(?:_stream)?", "unknown_format", "model_id"),  # watsonx
-    (r"/v1(?:/(?:models|deployments)/[^/]+/[^/]+)?/predictions", "job", "input"),  # Replicate
+    (r"/v1/(?:models|deployments)/[^/]+/[^/]+/predictions", "job", "input"),  # Replicate
+    (r"/v1/predictions", "job", "version"),
     (r"/hf-inference/models/.+", "unknown_format", None),
 )
 # On these providers' hosts, a path missing from the tables above is not a model request. Modal's paths are
