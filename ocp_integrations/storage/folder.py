@@ -3,12 +3,14 @@
 import errno
 import os
 import time
+from _thread import LockType
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
 from ocp_integrations._guard import ignoring, raise_if_hosts
 from ocp_integrations.storage import names
+from ocp_integrations.storage.background import new_lock
 from ocp_integrations.storage.location import Edit
 from ocp_integrations.storage.locks import Lock
 
@@ -32,21 +34,23 @@ class Pace:
 
     def __init__(self) -> None:
         self._was_slow = False
-        self._under_way: dict[object, float] = {}
+        self._under_way: dict[LockType, float] = {}  # when each operation began
 
     @property
     def is_stalled(self) -> bool:
         if self._was_slow or not self._under_way:
             return self._was_slow
-        return time.monotonic() - min(self._under_way.copy().values(), default=float("inf")) >= SLOW_SECONDS
+        late = time.monotonic() - SLOW_SECONDS
+        return any(began <= late and running.locked() for running, began in self._under_way.copy().items())
 
     def time(self, operation: Callable[..., T], *args: object, is_write: bool = False) -> T:
-        key, began = object(), time.monotonic()
+        running, began = new_lock(), time.monotonic()
         try:
-            self._under_way[key] = began
-            return operation(*args)
+            with running:  # a signal handler's exception can skip the `pop` below, but not this release
+                self._under_way[running] = began
+                return operation(*args)
         finally:
-            self._under_way.pop(key, None)
+            self._under_way.pop(running, None)
             is_slow = time.monotonic() - began >= SLOW_SECONDS
             if is_slow or is_write:
                 self._was_slow = is_slow

@@ -3,13 +3,15 @@
 import linecache
 import signal
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import count
 
 import pytest
 
 import ocp_integrations as ocp
 from ocp_integrations._guard import guarded, ignoring
+from ocp_integrations.storage import folder
 from tests.production.processes import wait_until
 from tests.production.work import begin, record, spends, work_files
 from tests.support.runs import ext
@@ -150,3 +152,16 @@ def test_a_run_that_a_later_exit_hook_ends_is_stored_without_new_threads(start, 
     program.finish()
     assert program.errors == ""
     assert [ext(each["run"], "ending") for each in runs.all()] == ["canceled", "finished"]
+
+
+def test_an_exception_at_any_line_of_a_timed_write_leaves_the_folder_unstalled(monkeypatch):
+    for line in count(1):
+        pace = folder.Pace()
+        with suppress(TimeoutError), handler_called_at_line(line, time_is_up) as called:
+            pace.time(int, is_write=True)
+        if not called:
+            break
+        with monkeypatch.context() as later:
+            later.setattr(folder, "SLOW_SECONDS", 0)
+            assert not pace.is_stalled, line
+    assert line > 3
