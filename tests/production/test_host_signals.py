@@ -19,6 +19,12 @@ from tests.support.runs import ext
 pytestmark = pytest.mark.skipif(not hasattr(signal, "SIGUSR1"), reason="no such signal on this system")
 
 
+@pytest.fixture
+def no_stalls(monkeypatch):
+    """For a loop over a save's lines. Behind a slow disk it would never end, as each queued run adds some."""
+    monkeypatch.setattr(folder, "SLOW_SECONDS", 600)
+
+
 def time_is_up(number, frame):
     raise TimeoutError  # an OSError, like a failed write
 
@@ -82,6 +88,7 @@ def test_the_guard_knows_a_handlers_exception(handler):
 
 
 @pytest.mark.foreign  # too many to check
+@pytest.mark.usefixtures("no_stalls")
 @pytest.mark.parametrize("resumed", [False, True])
 def test_an_exception_at_any_line_of_a_save_reaches_the_host_and_loses_nothing(runs, resumed):
     record(0)
@@ -103,6 +110,7 @@ def test_an_exception_at_any_line_of_a_save_reaches_the_host_and_loses_nothing(r
 
 
 @pytest.mark.foreign
+@pytest.mark.usefixtures("no_stalls")
 def test_a_flush_at_any_line_of_a_save_stores_the_run_once(runs):
     announced, flushed = [], []
 
