@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(not hasattr(signal, "SIGUSR1"), reason="no such 
 
 @pytest.fixture
 def no_stalls(monkeypatch):
-    """For a loop over a save's lines. Behind a slow disk it would never end, as each queued run adds some."""
+    """For a loop over a save's lines. Behind a stalled disk, its runs could overflow the queue."""
     monkeypatch.setattr(folder, "SLOW_SECONDS", 600)
 
 
