@@ -9,10 +9,10 @@ import re
 import time
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
-from heapq import nlargest
+from functools import cached_property
+from heapq import nlargest, nsmallest
 from itertools import chain, filterfalse
 from math import inf
-from operator import itemgetter
 
 from ocp_integrations.document.vocabulary import DOCUMENT_SUFFIX
 from ocp_integrations.reading.run import RunRecord
@@ -43,7 +43,6 @@ class Index:
             if len(names) > len(self._timed[tree])
             for name in filterfalse(_TIMED_NAME.fullmatch, names)
         ]
-        self._written: list[float] = []
         self.count = sum(map(len, sources.documents.values()))
 
     def all(self) -> Iterator[File]:
@@ -58,23 +57,12 @@ class Index:
             yield from self._others
             return
         oldest = oldest_write(since)
-        yield from (file for file, at in zip(self._others, self._write_times(), strict=True) if at >= oldest)
+        yield from (file for file, at in zip(self._others, self._write_times, strict=True) if at >= oldest)
 
     def unmarked(self) -> Iterator[File]:
         """The documents whose names do not rule out that release 0.1 wrote them."""
         timed = ((tree, name) for tree, names in self._timed.items() for name in names if name[_MARK] != "z")
         return chain(map(File._make, timed), self._others)
-
-    def last_named(self, count: int) -> Iterator[File]:
-        """In each source, the documents with the latest times in their names."""
-        for tree, names in self._timed.items():
-            yield from (File(tree, name) for name in nlargest(count, names, key=itemgetter(_SECOND)))
-
-    def last_uploaded(self, count: int) -> Iterator[File]:
-        """In each bucket, the documents that were written last. A folder's listing does not tell that."""
-        for tree, names in self._timed.items():
-            if tree.is_remote:
-                yield from (File(tree, name) for name in nlargest(count, names, key=tree.written))
 
     def have_parts(self, ids: set[str]) -> bool:
         """Whether each of these runs has a part, such as a hint."""
@@ -93,23 +81,37 @@ class Index:
         return [file for file in self._others if not _ID_NAME.fullmatch(file.base_name)]
 
     def sample(self) -> Iterator[File]:
-        """A few documents of each kind of name, to check that names tell the truth."""
+        """A few documents of each kind of name, to check that names tell the truth.
+
+        They are chosen by the ends of their names, which are random, and the same in any copy.
+        """
         for tree, names in self._timed.items():
             unmarked = [name for name in names if name[_MARK] != "z"]
             for some in (names, unmarked):
-                yield from (File(tree, name) for name in some[:: len(some) // _SAMPLES + 1])
-        yield from self._others[:: len(self._others) // _SAMPLES + 1]
+                yield from (File(tree, name) for name in nsmallest(_SAMPLES, some, key=_backwards))
+        yield from nsmallest(_SAMPLES, self._others, key=lambda file: _backwards(file.name))
+
+    def start_of_last_named(self, count: int) -> float:
+        """The epoch time since which `count` runs began, by their names; -inf if that leaves none out."""
+        return epoch_of(self._seconds[-count]) if count < len(self._seconds) else -inf
 
     def start_of_latest(self, count: int) -> float:
         """A guess at an epoch time since which `count` runs began; -inf if there may be fewer."""
-        seconds = nlargest(count, (name[_SECOND] for names in self._timed.values() for name in names))
-        starts = nlargest(count, chain(map(epoch_of, seconds), self._write_times()))
+        starts = nlargest(count, chain(map(epoch_of, self._seconds[-count:]), self._write_times))
         # A pipe's write time is infinite.
         return min(starts[-1], time.time()) if len(starts) == count else -inf
 
+    @cached_property
+    def _seconds(self) -> list[str]:
+        return sorted(name[_SECOND] for names in self._timed.values() for name in names)
+
+    @cached_property
     def _write_times(self) -> list[float]:
-        self._written = self._written or [tree.written(name) for tree, name in self._others]
-        return self._written
+        return [tree.written(name) for tree, name in self._others]
+
+
+def _backwards(name: str) -> str:
+    return name[::-1]
 
 
 def is_misnamed(file: File, run: RunRecord, started: datetime | None) -> bool:

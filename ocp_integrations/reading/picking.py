@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from ocp_integrations.reading.corpus import Corpus
 
 _FEW_MATCHES = 20
+_SEARCHED_FILES = 5000
+_EVERY_RUN = Selection()
 _STARTED = "epoch_us(started) / 1e6"  # equals `datetime.timestamp` to the last bit
 _LAST_ACTIVE = "epoch_us(last_active) / 1e6"
 
@@ -34,22 +36,33 @@ class Rank(NamedTuple):
 
 
 def last_ended(corpus: "Corpus") -> RunRecord | None:
-    return next(iter(in_full(corpus, latest(corpus, 1, by_end=True))), None)
+    """The run that ended last. Among very many loose runs, only those that began lately are looked at.
+
+    A name does not tell when a run ended. A write time rules most files out, but in a copy none, so the
+    search needs a limit. Names alone set it, so that it is the same in the original and in any copy.
+    """
+    lately = Selection(_time(corpus.index.start_of_last_named(_SEARCHED_FILES)))
+    ranks = latest(corpus, 1, by_end=True, among=lately)
+    if lately.since and not ranks:  # the names mislead
+        ranks = latest(corpus, 1, by_end=True)
+    return next(iter(in_full(corpus, ranks)), None)
 
 
-def latest(corpus: "Corpus", count: int, *, by_end: bool = False) -> list[Rank]:
+def latest(
+    corpus: "Corpus", count: int, *, by_end: bool = False, among: Selection = _EVERY_RUN
+) -> list[Rank]:
     """Rank the `count` latest runs. It reads back from now, further each time, until none can be missing."""
     value, column = (_last_active, _LAST_ACTIVE) if by_end else (_start, _STARTED)
+    all_rows = replace(corpus.rows, selection=corpus.rows.selection & among)
     reach, since = 1, _guess(corpus, count, 1)
     while True:
-        rows, first = corpus.rows, datetime.fromtimestamp(since - 1, UTC) if since > 0 else None
         if by_end:
-            rows = replace(rows, active_since=first)
+            rows = replace(all_rows, active_since=_time(since - 1))
         else:
-            rows = replace(rows, selection=rows.selection & Selection(first))
-        scan = corpus.scan(partial(_ranks, value, count), rows)
+            rows = replace(all_rows, selection=all_rows.selection & Selection(_time(since - 1)))
+        scan = corpus.scan(partial(_ranks, value, count, among=among), rows)
         if scan.survey.has_read_all and not corpus.sources.is_remote:
-            scan.survey.rows, since = corpus.rows, -inf
+            scan.survey.rows, since = all_rows, -inf
         ranks = _best(corpus, scan, column, count)
         cutoff = ranks[-1].value if ranks and len(ranks) == count else -inf
         if cutoff >= since or since <= 0:
@@ -135,8 +148,10 @@ def _matching(rows: Rows, runs: Iterator[RunRecord]) -> list[RunRecord]:
     return [run for run in runs if any(map(rows.takes_id, run.part_ids))]
 
 
-def _ranks(value: Callable[[RunRecord], float], count: int, runs: Iterator[RunRecord]) -> list[Rank]:
-    return nlargest(count, (Rank(value(run), run.id, _start(run)) for run in runs))
+def _ranks(
+    value: Callable[[RunRecord], float], count: int, runs: Iterator[RunRecord], among: Selection = _EVERY_RUN
+) -> list[Rank]:
+    return nlargest(count, (Rank(value(run), run.id, _start(run)) for run in among(runs)))
 
 
 def _has_id_starting(run: RunRecord, start: str) -> bool:
@@ -157,3 +172,7 @@ def _last_active(run: RunRecord) -> float:
 
 def _epoch(time: datetime | None) -> float:
     return time.timestamp() if time else -inf
+
+
+def _time(epoch: float) -> datetime | None:
+    return datetime.fromtimestamp(epoch, UTC) if epoch > 0 else None

@@ -137,9 +137,7 @@ class Survey(Generic[T]):
             return
         self._read(index.sample())
         if active > -inf:  # a name does not tell when a run ended
-            in_folder = _FEW_FILES if index.count <= _FEW_FILES else _FEW_FILES // 4
-            few = _FEW_OBJECTS if self.sources.is_remote else in_folder
-            recent = written_since(active, {*index.last_named(few), *index.last_uploaded(few)})
+            recent = written_since(active, index.started_in(since, until))
             self._search(recent, partial(is_active_since, iso_second(active)))
         # A late verdict brings an archived document back without its hint, so the archive is asked for ids.
         linked = replace(rows, condition="len(other_ids) > 0") if starts is None else rows

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from ocp_integrations.reading import Corpus, Selection, parse, read_run, report, sources, survey
+from ocp_integrations.reading import Corpus, Selection, parse, picking, read_run, report, sources, survey
+from ocp_integrations.storage.remote_tree import RemoteTree
 from ocp_integrations.storage.tree import LocalTree
 from tests.archive.samples import timed, work
 from tests.reading.documents import priced, save
@@ -33,6 +34,7 @@ def dollars(since=None, until=None, where=()):
 
 def test_few_files_are_opened_even_in_a_restored_copy(place, cli, opened, tmp_path, monkeypatch):
     monkeypatch.setattr(survey, "_FEW_FILES", 0)
+    monkeypatch.setattr(picking, "_SEARCHED_FILES", 1)
     documents = [timed(hours_ago) for hours_ago in range(200)]
     place.put(*documents)
     copy = shutil.copytree(place.location, tmp_path / "copy")
@@ -99,6 +101,30 @@ def test_the_latest_run_is_the_one_that_ended_last(place, cli):
     for _ in range(2):
         assert long["run"]["id"] in cli("show").stdout
         place.archive()
+
+
+@pytest.mark.parametrize("later_runs", [3, 39, 60])
+def test_the_latest_run_does_not_depend_on_the_order_of_copying(place, cli, monkeypatch, later_runs):
+    monkeypatch.setattr(picking, "_SEARCHED_FILES", 40)
+    long = timed(100, ended_at=datetime.now(UTC).isoformat())
+    documents = [long, *map(timed, range(1, 1 + later_runs)), *map(timed, range(101, 130))]
+    place.put(*documents)
+    expected = documents[0 if later_runs < 40 else 1]["run"]["id"]
+
+    for order in (documents, documents[::-1]):
+        written = {f"{each['run']['id']}.ocp.json": time.time() + at for at, each in enumerate(order)}
+        for kind in (LocalTree, RemoteTree):
+            monkeypatch.setattr(kind, "written", lambda tree, name, written=written: written[name])
+        assert expected in cli("show").stdout
+
+
+def test_there_is_a_latest_run_even_if_every_name_misleads(place, cli, monkeypatch):
+    monkeypatch.setattr(picking, "_SEARCHED_FILES", 1)
+    times = [f"2020-01-0{day}T00:00:00Z" for day in (1, 3, 2)]
+    documents = [timed(0, started_at=each, ended_at=each) for each in times]
+    place.put(*documents)
+
+    assert documents[1]["run"]["id"] in cli("show").stdout
 
 
 def test_an_archive_and_its_backup_count_each_run_once(place, tmp_path):

@@ -1,13 +1,16 @@
 """The tests of a folder's archive again, on a real S3 server, and what only a bucket can do."""
 
 from collections import Counter
+from datetime import datetime
 
 from ocp_integrations.archive import delete_runs, writing
-from ocp_integrations.reading import Corpus, Selection, report
+from ocp_integrations.reading import Corpus, Selection, picking, report
 from ocp_integrations.storage import remote
+from ocp_integrations.storage.remote_tree import RemoteTree
 from tests.archive.samples import timed, work
 from tests.archive.test_deleting import *  # noqa: F403
 from tests.archive.test_hints import *  # noqa: F403
+from tests.archive.test_listing import test_the_latest_run_does_not_depend_on_the_order_of_copying  # noqa: F401
 from tests.archive.test_moving import *  # noqa: F403
 from tests.archive.test_repricing import test_ordinary_runs_are_repriced_without_their_documents  # noqa: F401
 from tests.archive.test_safety import *  # noqa: F403
@@ -46,13 +49,24 @@ def test_a_question_fetches_few_objects_and_each_once(place, cli, monkeypatch):
         fetched[arguments[0]] += request.__name__ == "get"
         return perform(url, request, *arguments)
 
+    def check(ask, most):
+        fetched.clear()
+        assert ask()
+        assert fetched.total() <= most and max(fetched.values()) == 1
+
+    def shows_the_latest():
+        return documents[0]["run"]["id"] in cli("show").stdout
+
     monkeypatch.setattr(remote, "perform", counting)
     for ask, most in (
         (lambda: report(Corpus(stages=[Selection.parsed(since="150m")])).runs == 3, 15),
         (lambda: len(list(Corpus(stages=[Selection.parsed("630m", "450m")]))) == 3, 15),
         (lambda: documents[99]["run"]["id"] in cli("show", documents[99]["run"]["id"][:15]).stdout, 15),
-        (lambda: documents[0]["run"]["id"] in cli("show").stdout, 55),
     ):
-        fetched.clear()
-        assert ask()
-        assert fetched.total() <= most and max(fetched.values()) == 1
+        check(ask, most)
+    with monkeypatch.context() as patch:  # these objects are as new as a copy's
+        patch.setattr(picking, "_SEARCHED_FILES", 40)
+        check(shows_the_latest, 55)
+    ends = {f"{each['run']['id']}.ocp.json": each["run"]["ended_at"] for each in documents}
+    monkeypatch.setattr(RemoteTree, "written", lambda _, name: datetime.fromisoformat(ends[name]).timestamp())
+    check(shows_the_latest, 15)
