@@ -78,8 +78,6 @@ def _version(path: str) -> tuple[int, ...] | None:
     """A fingerprint of the file, which changes when it does.
 
     None if it is missing, or so new that another edit could leave its times as they are.
-
-    None if it is missing, or so new that another edit could leave its times as they are.
     """
     try:
         status = os.stat(os.path.expanduser(path))

@@ -34,7 +34,8 @@ class ProcessHook(Hook):
     @guarded
     def before_child(self) -> None:
         run = whereabouts()[0] if self.is_on else None
-        if run is not None and watches_clients(run):
+        # A child that starts outside any run may be a pool's worker, which will serve later runs.
+        if self.is_on and (run is None or watches_clients(run)):
             children.watch()
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -54,8 +54,6 @@ class Session:
         """The error to raise once a limit was reached and no response is in progress.
 
         A response that the server has started by itself is the last, and may finish.
-
-        A response that the server has started by itself is the last, and may finish.
         """
         return None if self._responses or self._refusal is None else LimitExceeded(*self._refusal.args)
 

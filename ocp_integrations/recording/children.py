@@ -17,7 +17,7 @@ class Children:
 
     Attributes:
         files: One for each of this process's ancestors that listens, and last its own, if it has one.
-        are_watched: Whether this process has started a child inside a run.
+        are_watched: Whether this process has started a child that can report.
     """
 
     def __init__(self) -> None:
@@ -29,7 +29,7 @@ class Children:
         self._unwatched_ns = 0
 
     def watch(self) -> None:
-        """Start listening, because a run is about to start a child."""
+        """Start listening, because a child is about to start."""
         self.are_watched = True
         if self.files == self._of_ancestors:
             try:
