@@ -15,7 +15,12 @@ from wrapt import ObjectProxy
 from ocp_integrations.meter.metering import Try, start_try
 from ocp_integrations.shim import CUT_SHORT, REFUSED, Endpoint, Gap, Reply, guarded, region_at
 
-_SERVICES = (b"/google.ai.generativelanguage.", b"/google.cloud.aiplatform.", b"/xai_api.")
+_SERVICES = (
+    b"/google.ai.generativelanguage.",
+    b"/google.cloud.aiplatform.",
+    b"/google.cloud.discoveryengine.",
+    b"/xai_api.",
+)
 _READABLE = re.compile(
     "(Stream)?GenerateContent|(Batch)?EmbedContents?|Predict"
     "|GetCompletion(Chunk)?|SampleText(Streaming)?|CompactContext|GenerateImage"
@@ -26,7 +31,7 @@ _OPAQUE: dict[Gap, str] = {
     "background": "StartDeferredCompletion",
     "cache_storage": "CreateCachedContent",
     "remote_agent": "(Stream)?QueryReasoningEngine",
-    "unknown_format": r"\w+Predict|ChatCompletions|BidiGenerateContent|Generate\w+|(Batch)?Embed(Text)?",
+    "unknown_format": r"\w+Predict|ChatCompletions|BidiGenerateContent|Generate\w+|(Batch)?Embed(Text)?|Rank",
 }
 _NOT_OF_THE_BILL = frozenset(
     "choices content grounding_supports images logprobs_result outputs values".split()

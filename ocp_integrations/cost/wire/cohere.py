@@ -48,6 +48,7 @@ def billed_reply(billed: Any) -> Reply:
         tokens = checked_tokens(text + images, output, input_includes_cache=True, other=other)
     units = checked_units(
         rerank_searches=field(billed, "search_units"),
+        input_document_pages=field(billed, "pages"),
         images=0 if images else field(billed, "images"),
     )
     return Reply(tokens, units=units)

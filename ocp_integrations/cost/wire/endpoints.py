@@ -53,14 +53,14 @@ _POSTS: tuple[tuple[str, Format, str | None], ...] = (
     (r"/v1/systemone", "responses", None),
     (r"/v1/messages", "messages", None),
     (r"/api/(?:chat|generate|embed)", "ollama", "ollama"),
-    (r"/(?:multimodal|contextualized)?embeddings", "embeddings", None),
+    (r"/(?:multimodal|contextualized)?embeddings|^/embed", "embeddings", None),  # the second is Pinecone's
     (r"/v2/rerank", "cohere", "cohere"),
-    (r"/rerank", "cohere", None),
+    (r"/rerank(?:ing)?", "cohere", None),
     (r"/images/(?:generations|edits|variations)", "images", None),
     (r"/audio/speech", "speech", None),
     (r"/audio/(?:transcriptions|translations)", "transcription", None),
     (r"/v1/ocr", "ocr", None),
-    (r"/v[12]/(?:chat|embed|generate)", "cohere", "cohere"),
+    (r"/v[12]/(?:chat|embed|generate)|/v2/parse", "cohere", "cohere"),
     (r"/v1(?:alpha|beta1?)?(?:/projects/[^/]+/locations/[^/]+)?/interactions", "interactions", "google"),
     (_GOOGLE_MODEL + r"(?:generateContent|streamGenerateContent)", "gemini", "google"),
     (_GOOGLE_MODEL + r"(?:embedContent|batchEmbedContents)", "gemini", "google"),
@@ -98,7 +98,9 @@ _OPAQUE: tuple[tuple[str, Gap, str | None], ...] = (
     (r"/runs/[^/]+/submit_tool_outputs", "remote_agent", None),
     (r"/v1/conversations(?:/[^/]+(?:/restart)?)?", "remote_agent", "inputs"),  # Mistral
     (r"/agentAliases/.+/text|/retrieveAndGenerate(?:Stream)?", "remote_agent", None),
-    (r"/flows/.+/aliases/[^/]+", "remote_agent", "inputs"),
+    (r"/agenticRetrieveStream|/harnesses/invoke", "remote_agent", None),
+    (r"^/agents/[^/]+", "remote_agent", "foundationModel"),  # Bedrock's inline agents
+    (r"/flows/.+/aliases/[^/]+(?:/executions)?", "remote_agent", "inputs"),
     (r"/runtimes/.+/invocations|/reasoningEngines/[^/]+:(?:query|streamQuery)", "remote_agent", None),
     (r"/v1/sessions/sesn_[^/]+/events", "remote_agent", None),  # Anthropic
     (r"/v1/deployments/[^/]+/run", "remote_agent", "agent"),
@@ -110,6 +112,7 @@ _OPAQUE: tuple[tuple[str, Gap, str | None], ...] = (
     (r"/v1/live/sessions(?:/[^/]+/(?:accept|fork))?", "unknown_format", None),
     (r"/models/(?P<model>(?:imagen|lyria)[^/:]*):predict", "unknown_format", None),
     (r"/publishers/[^/]+/models/(?!count-tokens)(?P<model>[^/:]+):\w*[pP]redict", "unknown_format", None),
+    (r"/rankingConfigs/[^/]+:rank", "unknown_format", None),  # Vertex AI's reranker
     (r"/v1/text-to-speech/.+", "unknown_format", "text"),  # ElevenLabs
     (r"/v1/speech-to-text", "unknown_format", "model_id"),
     (r"/api/v1/services/(?:aigc|embeddings|rerank)/.+", "unknown_format", "model"),  # DashScope
@@ -134,11 +137,12 @@ _ENDINGS = tuple(
     /interactions Content Contents predict Predict LongRunning /converse -stream invoke /videos /remix /runs
     /runs/stream /runs/wait /text Generate GenerateStream -to-text /batches /requests jobs Jobs -job
     /fine-tunes /tunedModels /extensions _tool_outputs /invocations :query :streamQuery /calls /accept
-    /events /run /sessions /dreams /fork _stream /generation /predictions
+    /events /run /sessions /dreams /fork _stream /generation /predictions /reranking :rank /v2/parse
+    RetrieveStream
     """.split()
 )
 _MIDDLES = re.compile(
-    "/(?:aliases/|v1/conversations|text-to-speech/|ai/run/|api/v1/services/|hf-inference/)"
+    "/(?:agents/|aliases/|v1/conversations|text-to-speech/|ai/run/|api/v1/services/|hf-inference/)"
 ).search
 
 
