@@ -65,7 +65,7 @@ class Draft(Struct, eq=False):
         """Add a fact, with no lock and no I/O."""
         self.facts.append(fact)
         if journal := self.journal:
-            journal.nudge(None)
+            journal.wake()
 
     def log(self) -> Log:
         """All that is known of the run, with this process's segment last. The lists are not copies."""

@@ -13,7 +13,7 @@ from ocp_integrations._trouble import warn_once
 from ocp_integrations.cost.prices import Prices
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping import log as logs
-from ocp_integrations.storage.background import RETRY_SECONDS, UNTIL_WOKEN, Worker, new_lock, pause
+from ocp_integrations.storage.background import RETRY_SECONDS, Worker, new_lock, pause
 from ocp_integrations.storage.draft import Draft, Snapshot, State
 from ocp_integrations.storage.names import JOURNAL_SUFFIX, derived_run_id
 from ocp_integrations.storage.spool import OwnFile, Spool
@@ -28,16 +28,12 @@ class _Written(NamedTuple):
 
 
 class Journal:
-    """One file for all open runs of a destination, so that a busy process pays for few writes.
-
-    Its thread stays while it follows a run, and sleeps until one has news.
-    """
+    """One file for all open runs of a destination, so that a busy process pays for few writes."""
 
     def __init__(self, spool: Spool, output: str) -> None:
         self._spool, self._output = spool, output
         self._followed: set[Draft] = set()
-        self._worker = Worker(self._catch_up, lingers=False, gathers=_GATHER_SECONDS)
-        self.nudge = self._worker.nudge  # a cheap wake-up, valid only while it follows a run
+        self.wake = Worker(self._catch_up, gathers=_GATHER_SECONDS).wake  # call it when a run has news
         self._lock = new_lock()  # guards the file and the attributes below
         self._file: OwnFile | None = None
         self._written: dict[Draft, _Written] = {}
@@ -51,15 +47,16 @@ class Journal:
                 former.forget(draft)
             self._followed.add(draft)
             draft.journal = self
-            self._worker.wake()
+            self.wake()
 
     def forget(self, draft: Draft, *, at_once: bool = False) -> None:
         self._followed.discard(draft)
         draft.journal = None
-        self._worker.wake()
         if at_once and not self._lock.locked():
             with self._lock:
                 self._drop_finished()
+        if self._lock.locked() or self._file:
+            self.wake()
 
     def wait_until_tidy(self) -> None:
         """Drop finished runs from the file, from a background thread.
@@ -73,7 +70,7 @@ class Journal:
             finally:
                 self._lock.release()
 
-    def _catch_up(self) -> float | None:
+    def _catch_up(self) -> None:
         try:
             with self._lock:
                 self._drop_finished()
@@ -88,8 +85,7 @@ class Journal:
             )
             warn_once(("journal", error.errno), message, self._output, error.strerror)
             pause(RETRY_SECONDS)
-            self._worker.wake()
-        return UNTIL_WOKEN if self._followed else None
+            self.wake()
 
     def _drop_finished(self) -> None:
         finished = self._written.keys() - self._followed.copy()

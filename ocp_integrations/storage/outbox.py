@@ -83,7 +83,7 @@ class Outbox:
         self.entries: dict[str, Entry] = {}
         self.progress = 0  # counts the entries that have left
         self.scan_due = 0.0  # when to look again for what dead processes left
-        self._worker = Worker(self._do_pass, lingers=self.is_remote)
+        self._worker = Worker(self._do_pass)
         self._in_memory: dict[Entry, int] = {}  # with their numbers of facts
         self._lossy_outputs = lossy_outputs
         self._last_pass = 0  # the ticket at which the latest finished pass began

@@ -8,7 +8,7 @@ import time
 import pytest
 
 import ocp_integrations as ocp
-from ocp_integrations.storage import service
+from ocp_integrations.storage import background, service
 from ocp_integrations.storage.background import Worker
 from ocp_integrations.storage.journal import Journal
 from ocp_integrations.storage.service import Storage
@@ -58,7 +58,10 @@ def test_idle_threads_go_away_and_come_back(start, runs):
 
 
 @pytest.mark.foreign  # too large to check
-def test_the_work_grows_in_step_with_the_attempts():
+def test_the_work_grows_in_step_with_the_attempts(monkeypatch):
+    # Only the longer run would live to be journaled, which adds a few lines to each fact.
+    monkeypatch.setattr(Journal, "follow", lambda self, draft: None)
+
     def lines_run(attempts):
         count = 0
 
@@ -101,10 +104,49 @@ def test_a_run_that_waits_wakes_no_thread_and_a_burst_of_facts_is_one_round(runs
 def test_a_thread_that_is_slow_to_start_is_started_once(monkeypatch):
     started = []
     monkeypatch.setattr(_thread, "start_new_thread", lambda *arguments: started.append(arguments))
+    monkeypatch.setattr(background, "_idle", [])
     worker = Worker(lambda: None)
     for _ in range(100):
         worker.wake()
     assert len(started) == 1
+
+
+def test_one_thread_serves_one_flush_after_another(start):
+    program = start("""
+        from ocp_integrations.storage import background
+        from tests.production.processes import wait_until
+
+        background._IDLE_SECONDS = 600
+        record(1)
+        assert ocp.flush()
+        wait_until(lambda: len(background._idle) == len(sys._current_frames()) - 1)
+        threads = set(sys._current_frames())
+        for _ in range(20):
+            assert ocp.flush()
+            wait_until(lambda: len(background._idle) == len(sys._current_frames()) - 1)
+        print(threads == set(sys._current_frames()))
+    """)
+    assert program.finish() == ["True"]
+
+
+def test_a_forked_child_does_not_write_to_its_parents_journal(start, runs):
+    program = start("""
+        from pathlib import Path
+        from tests.production.processes import wait_until
+
+        output, call = Path(os.environ["OCP_OUTPUT"]), begin(1)
+        wait_until(lambda: b"StepEnded" in journaled(output))
+        time.sleep(0.3)
+        before = journaled(output)
+        if os.fork() == 0:
+            spend(call, 2, "b").end()
+            time.sleep(0.5)
+            os._exit(0)
+        os.wait()
+        print(journaled(output) == before)
+        call.end()
+    """)
+    assert program.finish() == ["True"]
 
 
 @pytest.mark.foreign

@@ -149,6 +149,9 @@ def test_an_interrupted_exit_prints_no_traceback(start, runs):
 def test_a_run_that_a_later_exit_hook_ends_is_stored_without_new_threads(start, runs):
     program = start("""
         import _thread, atexit
+        from ocp_integrations.storage import background
+
+        background._IDLE_SECONDS = 0
 
         def refuse(*arguments):
             raise RuntimeError("can't create new thread at interpreter shutdown")
