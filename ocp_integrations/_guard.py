@@ -4,7 +4,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from functools import partial, wraps
-from itertools import pairwise
+from itertools import islice, pairwise
 from types import CodeType, FrameType
 from typing import ParamSpec, TypeVar
 
@@ -14,6 +14,7 @@ from ocp_integrations._version import __version__
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_OUR_MODULES = "ocp_integrations."
 # A fault's warning gives the version of each of these packages whose module (the key) is imported.
 _PACKAGES = {
     "langgraph": "langgraph",
@@ -73,7 +74,8 @@ def from_signal_handler(error: BaseException) -> bool:
     Python calls a handler as `handler(signum, frame)`, so the traceback is searched for a function with those
     arguments. A handler that has overwritten them is recognised by still being installed.
     """
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][1:]
+    below = islice(traceback.walk_tb(error.__traceback__), 1, None)
+    frames = [frame for frame, _ in below if not frame.f_globals.get("__name__", "").startswith(_OUR_MODULES)]
     if not frames:
         return False
     return any(map(_was_given_its_caller, frames)) or not _handlers().isdisjoint(f.f_code for f in frames)

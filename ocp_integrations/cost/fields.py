@@ -16,8 +16,8 @@ _NOTHING: dict[str, Any] = {}
 
 
 def field(holder: Any, name: str) -> Any:
-    if holder is None:
-        return None
+    if holder is None or isinstance(holder, Struct):
+        return getattr(holder, name, None)
     return holder.get(name) if _is_mapping(holder.__class__) else getattr(holder, name, None)
 
 

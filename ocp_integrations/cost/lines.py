@@ -4,9 +4,10 @@ from msgspec import Struct
 
 from ocp_integrations.cost.rates import CACHE_READ, CACHE_WRITE, INPUT, OUTPUT, STREAMS
 from ocp_integrations.cost.tokens import Tokens
-from ocp_integrations.document.vocabulary import EXT
+from ocp_integrations.document.vocabulary import EXT, USD_DIGITS
 
 LINES = EXT + "lines"
+_PER_DOLLAR = 10.0**USD_DIGITS
 
 # Two items that are neither a token stream nor one of `Reply.units`.
 REQUEST_FEES = "request_fees"  # what a model charges for each request
@@ -62,6 +63,11 @@ class BillLine(Struct, omit_defaults=True, gc=False):
         by_medium = OUTPUT in self.items and self.items[OUTPUT][1] is not None
         streams = counts[INPUT], counts[OUTPUT], counts[CACHE_READ], counts[CACHE_WRITE]
         return Tokens(*streams, reasoning, short, long, tuple(other.items()), by_medium)
+
+
+def rounded_usd(usd: float) -> float:
+    """As `round(usd, USD_DIGITS)`, which goes through decimal text and is slow."""
+    return round(usd * _PER_DOLLAR) / _PER_DOLLAR
 
 
 def known_usd(items: Items) -> float:

@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from ocp_integrations._trouble import warn_once
 from ocp_integrations.cost.gaps import EXPLANATIONS
-from ocp_integrations.cost.lines import LINES, known_usd
+from ocp_integrations.cost.lines import LINES, known_usd, rounded_usd
 from ocp_integrations.cost.prices import Prices, Quote
 from ocp_integrations.cost.tokens import STANDARD_TIERS, Reply, Tokens
 from ocp_integrations.document.text import WORD_LENGTH, fit
-from ocp_integrations.document.vocabulary import MODEL_TOKENS, OTHER_TOKENS, SERVICE_TIERS, USD_DIGITS, Json
+from ocp_integrations.document.vocabulary import MODEL_TOKENS, OTHER_TOKENS, SERVICE_TIERS, Json
 from ocp_integrations.mapping.itemizing import Quoted, billed_model, lines_of, shares_of
 from ocp_integrations.mapping.same_request import RequestReport
 
@@ -86,10 +86,6 @@ class CostSum(Struct, gc=False):
     def tokens(self) -> int:
         return self.input + self.output + self.cache_read + self.cache_write
 
-    @property
-    def dollars(self) -> float:
-        return round(self.usd, USD_DIGITS)
-
     def cost_fields(self) -> Json:
         fields: Json = {
             "input_tokens": self.input,
@@ -104,7 +100,7 @@ class CostSum(Struct, gc=False):
             fields["reasoning_tokens"] = self.reasoning
         fields["requests"] = self.requests
         if not self.unpriced:
-            fields["usd"] = self.dollars
+            fields["usd"] = rounded_usd(self.usd)
         return fields
 
 

@@ -6,11 +6,10 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from ocp_integrations.cost.lines import BillLine, details_of
+from ocp_integrations.cost.lines import BillLine, details_of, rounded_usd
 from ocp_integrations.cost.prices import Quote
 from ocp_integrations.cost.tokens import STANDARD_TIERS, Reply
 from ocp_integrations.document.text import WORD_LENGTH, fit
-from ocp_integrations.document.vocabulary import USD_DIGITS
 from ocp_integrations.mapping.same_request import RequestReport
 
 Quoted = tuple[RequestReport, Quote]
@@ -20,7 +19,6 @@ _QUARTER_HOUR_US = 900_000_000
 # The input sizes above which some model's rates change. Requests on different sides of one never share a
 # line.
 _LONG_CONTEXTS = (32_000, 100_000, 128_000, 199_999, 200_000, 256_000, 272_000, 512_000)
-_PER_DOLLAR = 10.0**USD_DIGITS
 
 
 def shares_of(reply: Reply, quote: Quote) -> Iterable[tuple[Reply, Quote]]:
@@ -55,10 +53,9 @@ def lines_of(requests: list[Quoted]) -> list[BillLine]:
                 )
             _add(line, reply, quote, size, is_part=reply is not request.reply)
     for line in lines.values():
-        # Round by scaling, since `round(usd, digits)` goes through decimal text and is slow.
         for name, (count, usd) in line.items.items():
-            line.items[name] = count, usd and round(usd * _PER_DOLLAR) / _PER_DOLLAR
-        line.saved = line.saved and round(line.saved * _PER_DOLLAR) / _PER_DOLLAR
+            line.items[name] = count, usd and rounded_usd(usd)
+        line.saved = line.saved and rounded_usd(line.saved)
         if line.requests == 1:  # the items already give a single request's size
             line.inputs = None
     return list(lines.values())

@@ -9,6 +9,7 @@ from bisect import bisect
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ocp_integrations.cost import repeats
@@ -19,7 +20,7 @@ from ocp_integrations.mapping.same_request import RequestReport
 _MOST_SUMMED = 10_000  # the most requests that one `usage()` call can be matched to as their sum
 
 
-class RequestMatcher:
+class RequestMatcher(Struct):
     """Reads a run's request facts in order, and matches the reports that describe the same request.
 
     Attributes:
@@ -27,27 +28,24 @@ class RequestMatcher:
         changed: Those that were added or revised. Whoever keeps running sums empties it.
     """
 
-    def __init__(self) -> None:
-        self.by_key: dict[int, RequestReport] = {}
-        self.changed: list[RequestReport] = []
-        self._clock = 0
-        self._only_hooks = True  # hooks never repeat each other, so nothing needs matching while this holds
-        self._wires: list[RequestReport] = []  # the meter's reports, in order of their start
-        self._batches: list[RequestReport] = []  # that were submitted
-        self._wire_models: set[str | None] = set()
-        # The reports that repeat no other so far, in order of their end.
-        self._hooks: dict[RequestReport, None] = {}
-        self._spans: dict[RequestReport, None] = {}
-        self._by_hand: dict[RequestReport, None] = {}
-        self._inside: dict[
-            int, list[RequestReport]
-        ] = {}  # HTTP requests, by the report that they were sent in
-        self._counted_as: dict[RequestReport, list[RequestReport]] = {}
-        # by an open span's key: the hook that a span inside it was matched to
-        self._hook_around: dict[int, RequestReport] = {}
-        self._by_id: dict[str, RequestReport] = {}
-        self._seen = same.ByCounts()  # the reports from the meter and from spans
-        self._given = same.ByCounts()
+    by_key: dict[int, RequestReport] = {}
+    changed: list[RequestReport] = []
+    _clock: int = 0
+    _only_hooks: bool = True  # hooks never repeat each other, so nothing needs matching while this holds
+    _wires: list[RequestReport] = []  # the meter's reports, in order of their start
+    _batches: list[RequestReport] = []  # that were submitted
+    _wire_models: set[str | None] = set()
+    # The reports that repeat no other so far, in order of their end.
+    _hooks: dict[RequestReport, None] = {}
+    _spans: dict[RequestReport, None] = {}
+    _by_hand: dict[RequestReport, None] = {}
+    _inside: dict[int, list[RequestReport]] = {}  # HTTP requests, by the report that they were sent in
+    _counted_as: dict[RequestReport, list[RequestReport]] = {}
+    # by an open span's key: the hook that a span inside it was matched to
+    _hook_around: dict[int, RequestReport] = {}
+    _by_id: dict[str, RequestReport] = {}
+    _seen: same.ByCounts = field(default_factory=same.ByCounts)  # the reports from the meter and from spans
+    _given: same.ByCounts = field(default_factory=same.ByCounts)
 
     def send(self, fact: RequestSent) -> RequestReport:
         self._clock += 1

@@ -25,6 +25,7 @@ from ocp_integrations.mapping.facts import RequestSent
 
 # Matches by id or counts use an index. Weaker evidence is sought only among this many of the nearest reports.
 MOST_COMPARED = 50
+_FIRST = attrgetter("first")
 _BILLED_LATER = ("batch", "cache_storage", "job")
 
 
@@ -66,7 +67,7 @@ class RequestReport(Struct, eq=False, gc=False):
     def take_in_repeats(self) -> None:
         sent = self.own_sent = self.own_sent or self.sent
         reply, model, provider, effort = self.own_reply, sent.model, sent.provider, sent.effort
-        for other in sorted(self.repeats, key=attrgetter("first")):  # the outermost knows the provider
+        for other in sorted(self.repeats, key=_FIRST):  # the outermost knows the provider
             theirs = other.sent
             if other.is_hook and theirs.model:  # a configuration names its models as the framework does
                 model, effort = theirs.model, theirs.effort
@@ -97,12 +98,11 @@ class RequestReport(Struct, eq=False, gc=False):
 Pair = tuple[RequestReport, RequestReport]  # an outer report and an inner one
 
 
-class ByCounts:
+class ByCounts(Struct):
     """An index, by token counts, of the reports that a later one may repeat."""
 
-    def __init__(self) -> None:
-        self._by_input: dict[int, dict[RequestReport, None]] = {}
-        self._unindexed: list[tuple[RequestReport, Reply]] = []  # until a search, which most runs never make
+    _by_input: dict[int, dict[RequestReport, None]] = {}
+    _unindexed: list[tuple[RequestReport, Reply]] = []  # until a search, which most runs never make
 
     def add(self, report: RequestReport) -> None:
         self._unindexed.append((report, report.reply))

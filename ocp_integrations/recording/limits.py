@@ -1,5 +1,7 @@
 """`max_usd` and `max_requests`: whether a run may send another model request."""
 
+from collections.abc import Callable
+
 from ocp_integrations._guard import guarded
 from ocp_integrations._trouble import warn_once
 from ocp_integrations.cost.gaps import EXPLANATIONS
@@ -88,8 +90,10 @@ class BlockLimit(RunLimit):
 
 def has_limit(run: LiveRun) -> bool:
     """Whether any limit holds for the calling code."""
-    is_in_limited_block = bool(block_limits.get() and block_limits_here(run))
-    return is_in_limited_block or not LIMIT_OPTIONS.isdisjoint(run.draft.options)
+    options = run.draft.options
+    if "max_usd" in options or "max_requests" in options:
+        return True
+    return bool(block_limits.get() and _block_limits_here(run))
 
 
 @guarded
@@ -125,13 +129,25 @@ def stopped_by(run: LiveRun) -> LimitExceeded | None:
     return None
 
 
-def block_limits_here(run: LiveRun) -> list[BlockLimit]:
+def telling_block_limits(run: LiveRun) -> Callable[[Fact], None]:
+    """`run.tell`, for the facts of a request that the limits of the blocks around the caller count too."""
+    limits = _block_limits_here(run)
+
+    def tell(fact: Fact) -> None:
+        run.tell(fact)
+        for limit in limits:
+            limit.facts.append(fact)
+
+    return tell
+
+
+def _block_limits_here(run: LiveRun) -> list[BlockLimit]:
     return [each for each in block_limits.get() if each.segment == run.draft.segment]
 
 
 def _limits_here(run: LiveRun) -> list[RunLimit]:
     """The limits on the calling code, outermost first."""
-    limits: list[RunLimit] = [*block_limits_here(run)] if block_limits.get() else []
+    limits: list[RunLimit] = [*_block_limits_here(run)] if block_limits.get() else []
     if not LIMIT_OPTIONS.isdisjoint(run.draft.options):
         run.earlier_facts()  # now, since a check holds the run's lock
         limits.insert(0, run.watchers.get(RunLimit) or run.watchers.setdefault(RunLimit, RunLimit()))

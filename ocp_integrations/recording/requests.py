@@ -3,10 +3,11 @@
 from weakref import ref
 
 from ocp_integrations.cost.tokens import REPLAYED, UNMETERED, Reply, Requested
+from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping.facts import RequestEnded, RequestSent
 from ocp_integrations.recording.bookkeeping import Leftovers
 from ocp_integrations.recording.context import announced_request, block_limits
-from ocp_integrations.recording.limits import block_limits_here
+from ocp_integrations.recording.limits import telling_block_limits
 from ocp_integrations.recording.live import LiveRun
 from ocp_integrations.recording.metrics import count_requests
 
@@ -24,8 +25,8 @@ class Request:
     __slots__ = (
         "__weakref__",
         "_is_poll",
-        "_limits",
         "_on_wire",
+        "_tell",
         "is_open",
         "key",
         "run",
@@ -52,10 +53,11 @@ class Request:
         self._on_wire, self._is_poll = on_wire, secondhand
         self.seen_on_wire = False  # whether the meter saw an HTTP request leave while this report was open
         self.wire_reply = UNMETERED  # the last reply that the meter read while this report was open
-        self._limits = block_limits_here(run) if block_limits.get() else ()
+        self._tell = telling_block_limits(run) if block_limits.get() else run.tell
         if not (on_wire or by_hand):
             announced_request.set(ref(self))
-        run.has_work = True
+        if step_key is None:  # else its call has said so
+            run.has_work = True
         self._tell(
             RequestSent(at, key, step_key, model, provider, effort, secondhand, within, on_wire, by_hand)
         )
@@ -78,16 +80,12 @@ class Request:
         return reply if is_whole and response_id and reply.response_id == response_id else None
 
     def _remember(self, reply: Reply) -> None:
-        run, key = self.run, _fingerprint(self.run, reply)
-        if run.is_stray and reply.response_id:
+        draft = self.run.draft
+        key = _fingerprint(draft.options, reply)
+        if self.run.is_stray and reply.response_id:
             _strays.keep(key, self)
-        elif run.id not in (runs := _metered.get(key, ())) and not (runs and self._is_poll):
-            _metered.keep(key, (run.id, *runs[:_MOST_RUNS_ALIKE]))
-
-    def _tell(self, fact: RequestSent | RequestEnded) -> None:
-        self.run.tell(fact)
-        for limit in self._limits:
-            limit.facts.append(fact)
+        elif draft.id not in (runs := _metered.get(key, ())) and not (runs and self._is_poll):
+            _metered.keep(key, (draft.id, *runs[:_MOST_RUNS_ALIKE]))
 
 
 def claim(run: LiveRun, response: Reply) -> Reply:
@@ -96,7 +94,7 @@ def claim(run: LiveRun, response: Reply) -> Reply:
     A response stays with the run that sent it, unless it was sent outside any run. One without an id may be
     another request with the same counts, so it is marked `possible_repeat`.
     """
-    key = _fingerprint(run, response)
+    key = _fingerprint(run.draft.options, response)
     if stray := _strays.pop(key, None):
         stray.end(REPLAYED)
     runs = _metered.get(key)
@@ -105,8 +103,8 @@ def claim(run: LiveRun, response: Reply) -> Reply:
     return REPLAYED if response.response_id else _POSSIBLE_REPEAT if response.usd is None else response
 
 
-def _fingerprint(run: LiveRun, reply: Reply) -> int:
+def _fingerprint(options: Json, reply: Reply) -> int:
     """A reply's identity. It includes the counts, since some local servers have only a thousand ids."""
     tokens = reply.tokens
     counts = tokens and (tokens.all_input, tokens.output)
-    return hash((run.draft.options["output"], reply.response_id or reply.model, counts))
+    return hash((options["output"], reply.response_id or reply.model, counts))

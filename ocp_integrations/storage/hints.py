@@ -8,6 +8,7 @@ archived and deleted with the others.
 
 import re
 from datetime import datetime
+from functools import lru_cache
 from math import inf
 from operator import attrgetter
 
@@ -66,6 +67,7 @@ def _write_hint(named_after: str, run_id: str, store: Store) -> None:
     store.create(names.document_name(hint_id), encode(hint))
 
 
+@lru_cache(maxsize=1)  # runs that end together have mostly begun in one second
 def epoch_of(second: str) -> float:
     """The epoch time of a second as an id writes it, or -inf if it is not a time."""
     try:

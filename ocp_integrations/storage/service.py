@@ -18,8 +18,8 @@ from ocp_integrations.storage.location import Destination
 from ocp_integrations.storage.outbox import Announcement, Entry, Outbox, next_ticket
 from ocp_integrations.storage.rendering import render
 
-# A run is journaled only once it is one to two ticks old, so short runs cost the journal nothing.
-_TICK_SECONDS = 0.06
+# A run is given to the journal at this age, so short runs cost it nothing. Others of half the age go with it.
+_TICK_SECONDS = 0.11
 _MAX_IDLE_OUTBOXES = 100
 _ALWAYS_FLUSHED = 8  # how many of the most recently used outboxes every flush visits
 _NO_PROGRESS_SECONDS = 45  # longer than an object store's client waits
@@ -37,6 +37,7 @@ class Storage:
     def __init__(self, inherited: "Storage | None" = None) -> None:
         # The owners are weak, so that a run which no one can end any more is written, not kept for ever.
         self._open: dict[Draft, ReferenceType[Owner]] = {}
+        self._young: dict[Draft, float] = {}  # those that are not journaled yet, and when each was opened
         self._recent: dict[Destination, Outbox] = {}  # in the order of their last use
         self._outboxes: WeakValueDictionary[Destination, Outbox] = WeakValueDictionary()
         self._ticker = Worker(self._tick)
@@ -62,6 +63,7 @@ class Storage:
 
     def opened(self, draft: Draft, owner: Owner) -> None:
         """Journal the run while it is open, and store it as canceled if `owner` is dropped before its end."""
+        self._young[draft] = monotonic()
         self._open[draft] = ref(owner, self._ticker.nudge)
         self._ticker.wake()
 
@@ -159,6 +161,7 @@ class Storage:
             logger.debug("Run %s has no document, since no hook saw a call or a request in it", draft.id)
         elif draft.state is not State.OFF and len(draft.facts) != draft.handed_over:
             announce = outbox.take(draft, may_wait=may_wait)
+        self._young.pop(draft, None)
         self._open.pop(draft, None)
         if journal := draft.journal:
             self._ticker.nudge(None)  # so that the ticker's thread can end if no run is left
@@ -196,18 +199,20 @@ class Storage:
 
         It runs only when a run has opened or gone, and does no I/O, so that no folder can hold it up.
         """
-        aged = list(self._open)
-        if aged:
-            pause(_TICK_SECONDS)
+        if young := self._young.copy():
+            pause(max(0.0, min(young.values()) + _TICK_SECONDS - monotonic()))
         busy = self._collect(list(self._open))
-        for draft in aged:
+        for draft, opened in self._young.copy().items():
+            if monotonic() - opened < _TICK_SECONDS / 2:
+                continue
+            self._young.pop(draft, None)
             if draft.holds and draft.state is not State.OFF:
                 outbox = self.outbox(draft.options)
                 outbox.journal.follow(draft)
                 if draft not in self._open:  # it closed meanwhile
                     outbox.journal.forget(draft)
                 outbox.scan_if_due()
-        return _TICK_SECONDS if busy else UNTIL_WOKEN if self._open else None
+        return _TICK_SECONDS / 2 if busy or self._young else UNTIL_WOKEN if self._open else None
 
     def _polls(self, timeout: float | None) -> Iterator[bool]:
         """Sleeps briefly before each item, until the time is up. With no timeout, progress extends it."""

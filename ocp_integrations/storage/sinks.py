@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
 
 from ocp_integrations import _forks
 from ocp_integrations._guard import guarded, ignoring, raise_if_hosts
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 Source = Literal["run", "signal", "recovery"]
 
 
-class Change(NamedTuple):
+class Change(Struct):
     """One write of a run's document.
 
     When a long run is split, `after` still has all that `before` had. What is stored in its place is `own`,
@@ -95,8 +97,7 @@ class Writes:
     def publish(self, options: Json) -> None:
         while self.changes:
             change = self.changes.pop(0)
-            if change.source != self._source:
-                change = change._replace(source=self._source)
+            change.source = self._source
             for sink in tuple(_sinks.values()):
                 sink(change, options)
 
