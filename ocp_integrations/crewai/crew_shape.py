@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from ocp_integrations.crewai import internals
 from ocp_integrations.crewai.usage import requested
-from ocp_integrations.shim import Guardrail, Model, Piece, Workflow, distinct_names
+from ocp_integrations.shim import Guardrail, Model, Piece, Workflow, distinct_names, raise_if_hosts
 
 _start_time = attrgetter("start_time")
 
@@ -129,7 +129,8 @@ def _named_models(name: str) -> tuple[Model, ...]:
     """
     try:
         return models_of(create_llm(name))
-    except Exception:  # CrewAI is about to raise this to the user
+    except Exception as error:  # CrewAI is about to raise this to the user
+        raise_if_hosts(error)
         return (Model(name),)
 
 

@@ -6,7 +6,6 @@ It reads instance dictionaries, so that none of the user's properties or factori
 
 import sys
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dis import get_instructions
 from functools import lru_cache, partial
 from inspect import unwrap
@@ -23,7 +22,7 @@ from langgraph.pregel import Pregel
 from ocp_integrations.langgraph.internals import default_model_of, functions_of
 from ocp_integrations.langgraph.model_choices import Reader
 from ocp_integrations.langgraph.usage import declared, requested
-from ocp_integrations.shim import Model
+from ocp_integrations.shim import Model, ignoring, raise_if_hosts
 
 _MOST_OBJECTS = 2000  # the most that are visited for one node
 _MOST_ITEMS = 64  # of one container; a longer one is taken to be data
@@ -72,7 +71,7 @@ class Search:
         self._names, self._reads_settings, self._defaults = _NO_NAMES, False, {}
         self._models, self._graphs, self._tools, self._seen = set(), [], [], set()
         # The user's objects can raise anything. A model that is missed here still shows in its attempt.
-        with suppress(Exception):
+        with ignoring(Exception):
             self._each(runnables, _NO_NAMES)
             # A node with a model only describes its tools to that model. A node without one runs them, so
             # their models count.
@@ -115,7 +114,8 @@ class Search:
         if found is None:
             try:
                 name, _, effort = declared(model)
-            except Exception:  # a model class of the user's; its requests will still name it
+            except Exception as error:  # a model class of the user's; its requests will still name it
+                raise_if_hosts(error)
                 return None
             found = self._declared[id(model)] = Model(name, effort)
         return found if found.name else None

@@ -49,10 +49,10 @@ class Task(Scope):
         self._latest: dict[str, Task] | None = None
         if earlier := graph.tasks.get(task_id):
             earlier.timed_out()
-        graph.tasks[task_id] = self
         self.place = self.step = call.start_step(
             name, work=task_id, wave=wave, handed_from=handed_from, replay=replay
         )
+        graph.tasks[task_id] = self
         self.tree = tree = graph.tree
         tree.add(key, self)
         tree.unfinished.add(key)

@@ -1,7 +1,6 @@
 """Wrappers for httpx and httpx2, under the OpenAI, Anthropic, Gemini, Cohere, Mistral and Ollama clients."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
-from contextlib import suppress
 from functools import cache, partial
 from sys import modules
 from typing import Any, NoReturn
@@ -9,7 +8,7 @@ from typing import Any, NoReturn
 from wrapt import ObjectProxy
 
 from ocp_integrations.meter.metering import Body, Tap, Try, model_endpoint, start_try
-from ocp_integrations.shim import guarded
+from ocp_integrations.shim import guarded, ignoring
 
 
 def send(wrapped: Any, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -69,7 +68,7 @@ def _decompress(response_class: type, headers: Any, body: bytes) -> bytes:
     copy = response_class(
         200, headers={"content-encoding": headers["content-encoding"]}, content=iter([body])
     )
-    with suppress(Exception):
+    with ignoring(Exception):
         for chunk in copy.iter_bytes():
             chunks.append(chunk)
     return b"".join(chunks)

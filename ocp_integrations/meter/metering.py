@@ -29,6 +29,7 @@ from ocp_integrations.shim import (
     has_limit,
     limit_reached,
     payer,
+    raise_if_hosts,
     stray_run,
     warn_once,
     watches_clients,
@@ -73,9 +74,6 @@ def model_endpoint(method: str, host: str, path: str, headers: Headers, body: Bo
 
 def start_try(endpoint: Endpoint, body: Body) -> "Try | None":
     """Start metering a request. None if no run takes it, or an outer client's wrapper already meters it."""
-    outer = _outer_try.get()
-    if outer is not None and outer.is_sending:
-        return None
     run, step_key, within = payer()
     if run is None and not endpoint.is_poll and (endpoint.is_certain or has_field(body, endpoint.sign)):
         children.tell_ancestors()
@@ -83,6 +81,9 @@ def start_try(endpoint: Endpoint, body: Body) -> "Try | None":
         if run is None:
             warn_once("request outside a run", _OUTSIDE_ANY_RUN)
     if run is None or not watches_clients(run):
+        return None
+    # A signal handler's exception can leave a try sending for good, which must not hide later runs' requests.
+    if (outer := sending_try()) and outer.place and outer.place[0] is run:
         return None
     exchange = exchange_for(endpoint, body)
     return None if exchange is None else Try(run, step_key, within, exchange, endpoint.is_poll)
@@ -101,17 +102,18 @@ class Try:
 
     Attributes:
         refusal: The error to raise instead of sending, when a limit has been reached.
+        place: The run and the step that pay, until it has ended.
         pool: The urllib3 pool that is sending it.
     """
 
     __slots__ = (
         "_is_poll",
-        "_place",
         "_request",
         "_token",
         "_within",
         "exchange",
         "is_sending",
+        "place",
         "pool",
         "refusal",
     )
@@ -120,7 +122,7 @@ class Try:
         self, run: LiveRun, step_key: int | None, within: Request | None, exchange: Exchange, is_poll: bool
     ) -> None:
         self.exchange, self._is_poll, self._within = exchange, is_poll, within
-        self._place: tuple[LiveRun, int | None] | None = run, step_key
+        self.place: tuple[LiveRun, int | None] | None = run, step_key
         self.is_sending = False
         self.pool: object = None
         self.refusal: LimitExceeded | None = None
@@ -177,14 +179,14 @@ class Try:
         if self._within is not None and not self._is_poll:
             self._within.wire_reply = reply
         # Drop these references, since the host may keep the reply for longer than the run.
-        self._request = self._place = self._within = None
+        self._request = self.place = self._within = None
         if request is not None:
             request.end(reply)
 
     def _report(self) -> Request | None:
-        if self._place is None:
+        if self.place is None:
             return None
-        run, step_key = self._place
+        run, step_key = self.place
         within = self._within.key if self._within else None
         return Request(run, step_key, *self.exchange.requested, self._is_poll, within, on_wire=True)
 
@@ -195,11 +197,11 @@ class Tap:
     __slots__ = ("_body", "_compressed", "_decompress", "_headers", "_try")
 
     def __init__(self, sent: Try, headers: Headers, content_type: str, decompress: Decompress) -> None:
-        self._try: Try | None = sent
         self._headers, self._decompress = headers, decompress
         framer = framer_for(content_type)
         self._body: Framer | Whole = _framing(framer, sent.exchange) if framer else Whole()
         self._compressed: Whole | None = None
+        self._try: Try | None = sent  # last, since `__del__` ends it
 
     def __del__(self) -> None:
         with suppress(Exception):  # `__init__` failed, or Python is shutting down
@@ -210,7 +212,8 @@ class Tap:
         """Take a chunk that the client has decompressed."""
         try:
             self._body.feed(chunk)
-        except Exception:  # a test double's chunks may be anything; `guarded` would cost too much here
+        except Exception as error:  # a test double's chunks may be anything; `guarded` costs too much here
+            raise_if_hosts(error)
             self._body.gave_up = True
 
     def feeder(self, *, is_decompressed: bool) -> Callable[[bytes], None]:

@@ -87,7 +87,7 @@ def _start_in_pool(
     **__: Any,
 ) -> Try | None:
     earlier = sending_try()
-    if earlier is not None and earlier.pool is pool:
+    if earlier is not None and earlier.pool is pool and retries and retries.history:
         earlier.is_sending, earlier.pool = False, None
         last = retries.history[-1]
         earlier.end(reply_without_answer(last.error) if last.error else reply_of_status(last.status))

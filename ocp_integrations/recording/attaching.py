@@ -12,7 +12,7 @@ from weakref import WeakSet
 
 from wrapt import register_post_import_hook
 
-from ocp_integrations._guard import guarded
+from ocp_integrations._guard import guarded, raise_if_hosts
 from ocp_integrations._trouble import logger
 
 
@@ -91,7 +91,8 @@ def _attach(name: str) -> None:
         return
     try:
         module = sys.modules[name] if name in _attached else import_module(name)
-    except Exception:
+    except Exception as error:
+        raise_if_hosts(error)
         _broken.add(name)  # such as with a release of the framework that is too old
         raise
     # A shim that is itself importing its framework is not whole yet. Its own import hook comes next.

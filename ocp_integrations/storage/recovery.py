@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from ocp_integrations._guard import ignoring
+from ocp_integrations._guard import ignoring, raise_if_hosts
 from ocp_integrations._trouble import warn_once
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping.facts import RunEnded
@@ -94,7 +94,8 @@ class Recovery:
             saved = merging.save(snapshot, writes)
         except OSError:
             raise
-        except Exception:
+        except Exception as error:
+            raise_if_hosts(error)
             return False
         self.spool.folder().remove(names.document_name(snapshot.id))  # the spool's copy
         if writes.changes:

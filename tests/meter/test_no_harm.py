@@ -197,3 +197,19 @@ def test_under_install_requests_outside_any_run_are_recorded(provider, runs, war
 
     assert sum(each["cost"]["requests"] for run in runs.all() for each in run["attempts"]) == len(CLIENTS)
     assert warnings_logged == []
+
+
+@pytest.mark.foreign  # most of the requests are broken off
+@pytest.mark.parametrize("body", [CHAT, STREAMED_CHAT], ids=["whole", "streamed"])
+@pytest.mark.parametrize("client", ["httpx lines", "requests post", "urllib read"])
+def test_what_a_signal_handler_raises_in_the_meter_reaches_the_host(client, body, provider):
+    provider.answer = lambda asked: Say(bill=Bill(input=100, output=10))
+    provider.encoding = "gzip"
+
+    def work():
+        with ocp.run() as run:
+            CLIENTS[client](chat_url(provider), body)
+        return run
+
+    assert faults.lines_that_swallow_a_signal(work, "meter", "cost", "recording") == []
+    assert work().totals.tokens == 110

@@ -1,6 +1,8 @@
-"""Finds the library's hooks by watching a run, and makes one of them raise."""
+"""Finds the library's hooks and lines by watching a run, and makes one of them raise."""
 
 import gc
+import linecache
+import signal
 import sys
 import threading
 from contextlib import contextmanager
@@ -46,6 +48,65 @@ def raising(function):
         yield
     finally:
         function.__code__ = sound
+
+
+class TimeIsUp(Exception):
+    """As Celery's soft time limit, which a signal handler raises."""
+
+
+def _time_is_up(number, frame):
+    raise TimeIsUp
+
+
+@contextmanager
+def traced_by(trace):
+    former = sys.gettrace()  # coverage's
+    sys.settrace(trace)
+    try:
+        yield
+    finally:
+        sys.settrace(former)
+
+
+@contextmanager
+def handled_by(handler):
+    former = signal.signal(signal.SIGUSR1, handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGUSR1, former)
+
+
+@handled_by(_time_is_up)
+def lines_that_swallow_a_signal(work, *packages):
+    """Runs `work` once for each line of these packages, with a signal handler raising ahead of that line."""
+    pending, done, swallowing = [], set(), []
+
+    def trace(frame, event, argument):
+        if _package_of(frame) not in packages or frame.f_code.co_name == "__del__":
+            return None
+        line = frame.f_code.co_filename, frame.f_lineno
+        # A real handler cannot run between the end of a `with` block and its exit, where a tracer can.
+        if event == "line" and not pending and line not in done and "with " not in linecache.getline(*line):
+            pending.append(line)
+            _time_is_up(signal.SIGUSR1, frame)
+        return trace
+
+    work()
+    while True:
+        gc.disable()  # Python itself drops what a finalizer raises
+        try:
+            with traced_by(trace):
+                work()
+            swallowing += pending
+        except TimeIsUp:
+            pass
+        finally:
+            gc.enable()
+        if not pending:
+            assert len(done) > 50
+            return swallowing
+        done.add(pending.pop())
 
 
 def _code_in(code):

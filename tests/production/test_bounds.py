@@ -2,7 +2,6 @@
 
 import _thread
 import os
-import sys
 import time
 
 import pytest
@@ -12,6 +11,7 @@ from ocp_integrations.storage import background, service
 from ocp_integrations.storage.background import Worker
 from ocp_integrations.storage.journal import Journal
 from ocp_integrations.storage.service import Storage
+from tests.production.faults import traced_by
 from tests.production.processes import wait_until
 from tests.production.work import WORKFLOW, begin, journaled, record, spend
 
@@ -70,13 +70,9 @@ def test_the_work_grows_in_step_with_the_attempts(monkeypatch):
             count += 1
             return trace
 
-        sys.settrace(trace)
-        try:
-            with ocp.RunRecorder().start_call(WORKFLOW) as call:
-                for number in range(attempts):
-                    spend(call, 1, "ab"[number % 2]).end()
-        finally:
-            sys.settrace(None)
+        with traced_by(trace), ocp.RunRecorder().start_call(WORKFLOW) as call:
+            for number in range(attempts):
+                spend(call, 1, "ab"[number % 2]).end()
         return count
 
     lines_run(2)

@@ -2,7 +2,6 @@
 
 import linecache
 import signal
-import sys
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import count
@@ -12,6 +11,7 @@ import pytest
 import ocp_integrations as ocp
 from ocp_integrations._guard import guarded, ignoring
 from ocp_integrations.storage import folder
+from tests.production.faults import handled_by, traced_by
 from tests.production.processes import wait_until
 from tests.production.work import begin, record, spends, work_files
 from tests.support.runs import ext
@@ -46,15 +46,6 @@ class Limit:
 
 
 @contextmanager
-def handled_by(handler):
-    former = signal.signal(signal.SIGUSR1, handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGUSR1, former)
-
-
-@contextmanager
 def handler_called_at_line(number, handler):
     """Calls it as Python would, before that line of ours. The list stays empty if there are fewer."""
     called, lines = [], 0
@@ -71,11 +62,8 @@ def handler_called_at_line(number, handler):
             handler(signal.SIGUSR1, frame)
         return trace
 
-    sys.settrace(trace)
-    try:
+    with traced_by(trace):
         yield called
-    finally:
-        sys.settrace(None)
 
 
 @pytest.mark.parametrize("handler", [time_is_up, tidy, only_once, partial(Limit(), "soft")])

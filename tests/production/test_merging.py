@@ -158,7 +158,11 @@ def test_any_order_of_writers_retries_and_replays(moves):
             changes += writes.changes
         documents = Runs(Path(folder)).all()
     assert sum(spends(documents)) == 2 ** len(moves) - 1
-    heard = [tokens_in(json.loads(data)) if data else 0 for change in changes for data in change[:2]]
+    heard = [
+        tokens_in(json.loads(data)) if data else 0
+        for change in changes
+        for data in (change.before, change.after)
+    ]
     assert sum(heard[1::2]) - sum(heard[::2]) == 2 ** len(moves) - 1
     if len(moves) % 4 == 0:
         for document in documents:

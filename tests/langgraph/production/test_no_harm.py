@@ -2,6 +2,8 @@ import asyncio
 from contextlib import nullcontext
 from functools import cache
 
+import pytest
+from langchain_core.language_models import FakeListChatModel
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END
@@ -9,6 +11,7 @@ from langgraph.types import Command, interrupt
 
 from ocp_integrations.langgraph import OCPCallbackHandler, OCPCheckpointer
 from tests.langgraph.graphs import asks, gpt, line, plain
+from tests.production import faults
 from tests.production.no_harm import NoHarm, failure_of
 from tests.support.script import MARKER, Fail
 
@@ -72,3 +75,16 @@ class TestCheckpointer(LangGraph):
 class TestHandler(LangGraph):
     def recording(self, **options):
         return nullcontext((InMemorySaver(), [OCPCallbackHandler(**options)]))
+
+
+@pytest.mark.foreign  # most of the runs are broken off
+def test_what_a_signal_handler_raises_in_a_callback_reaches_the_host():
+    fake = FakeListChatModel(responses=["ok"])
+
+    def work():
+        graph = line(write=asks(fake), approve=lambda state: {"log": [interrupt("?")]})
+        graph = graph.compile(checkpointer=OCPCheckpointer())
+        for given in ({"log": []}, Command(resume="yes")):
+            graph.invoke(given, {"configurable": {"thread_id": "1"}})
+
+    assert faults.lines_that_swallow_a_signal(work, "langgraph", "recording") == []
