@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
-from math import isfinite
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -12,6 +11,7 @@ from msgspec.structs import asdict
 Other = str | int | float | bool | list[Any] | None
 
 _Shape = TypeVar("_Shape", bound=Struct)
+_MOST_DOLLARS = 1e15  # more is no price, and could overflow a sum
 _NOTHING: dict[str, Any] = {}
 
 
@@ -61,4 +61,4 @@ def word(value: Any) -> str | None:
 
 
 def dollars(value: Any) -> float | None:
-    return float(value) if type(value) in (int, float) and value >= 0 and isfinite(value) else None
+    return float(value) if type(value) in (int, float) and 0 <= value < _MOST_DOLLARS else None
