@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from sys import is_finalizing
 from time import monotonic
 from typing import Protocol
 from weakref import ReferenceType, WeakValueDictionary, ref
@@ -69,6 +70,10 @@ class Storage:
 
     def close(self, draft: Draft, owner: Owner, holder: object) -> None:
         """Take a hold off the run. With none left, store it or queue it, without touching the network."""
+        # Python is dropping a stream or a generator that was left open. The exit hook has stored its run, and
+        # by now no file can be opened and no thread runs.
+        if is_finalizing():
+            return
         with draft.lock:
             if holder in draft.holds:
                 draft.holds.remove(holder)
