@@ -23,6 +23,7 @@ _CLIENTS = (
     Patch("httpx2", "Client", "send", httpx_clients.send),
     Patch("httpx2", "AsyncClient", "send", httpx_clients.send_async),
     Patch("urllib3.connectionpool", "HTTPConnectionPool", "urlopen", urllib3_clients.urlopen),
+    Patch("requests.adapters", "HTTPAdapter", "build_response", urllib3_clients.build_response),
     Patch("botocore.endpoint", "Endpoint", "_send", urllib3_clients.send_for_aws),
     Patch("http.client", "HTTPConnection", "endheaders", urllib3_clients.end_headers),
     Patch("http.client", "HTTPConnection", "getresponse", urllib3_clients.get_response),

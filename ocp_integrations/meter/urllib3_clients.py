@@ -34,6 +34,15 @@ def urlopen(wrapped: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[str, An
     return response
 
 
+def build_response(wrapped: Any, adapter: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Meter a reply that reaches requests from no pool, as those of `responses` and requests-mock do."""
+    if len(args) == 2 and getattr(args[1], "_pool", True) is None and (sent := _start_prepared(args[0])):
+        if sent.refusal is not None:
+            raise sent.refusal
+        _watch(sent, args[1], False)
+    return wrapped(*args, **kwargs)
+
+
 def send_for_aws(wrapped: Any, endpoint: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Unwrap a limit's refusal, which botocore would take for a network fault and retry."""
     try:
@@ -103,6 +112,11 @@ def _start_on_connection(connection: Any, message_body: Any = None, **_: Any) ->
         return None
     method, target, _version = connection._buffer[0].decode("latin-1").split(" ", 2)
     return _start(method, connection._tunnel_host or connection.host, target, None, message_body)
+
+
+@guarded
+def _start_prepared(request: Any) -> Try | None:
+    return _start(request.method, "", request.url, request.headers, request.body)
 
 
 def _start(method: str, host: str, target: str, headers: Any, body: Any) -> Try | None:
