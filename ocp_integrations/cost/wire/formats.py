@@ -100,7 +100,22 @@ class _Interactions(Exchange):
 
 class _Converse(Exchange):
     __slots__ = ()
+    markers = (b'"usage"', b'"nova_grounding"')
     _shape, _reader = bedrock.Conversation, bedrock.converse_reply
+
+    def _whole(self, body: bytes, header: Header) -> Reply:
+        return self._with_fees(super()._whole(body, header), has_searched=self.markers[1] in body)
+
+    def _streamed(self, header: Header, /, *marked: Sequence[bytes]) -> Reply:
+        return self._with_fees(super()._streamed(header, *marked), has_searched=bool(marked[1]))
+
+    def _with_fees(self, reply: Reply, *, has_searched: bool) -> Reply:
+        """Add Nova's web grounding, and a guardrail, which the reply shows only in an optional trace."""
+        is_guarded = has_field(self._sent, "guardrailIdentifier")
+        if not (reply.tokens and (has_searched or is_guarded)):
+            return reply
+        fees = checked_units(web_searches=int(has_searched), guardrail_checks=int(is_guarded))
+        return replace(reply, units=tuple(dict(reply.units + fees).items()))
 
 
 class _Invoke(Exchange):
