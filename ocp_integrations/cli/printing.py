@@ -1,5 +1,7 @@
 """What the commands print, and how they report errors."""
 
+import json
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +19,7 @@ To make a first run, start your program with `ocp record -- python app.py`, or a
   CrewAI         OCPListener()
   Agents SDK     add_trace_processor(OCPProcessor())
 Each imports from ocp_integrations. Runs go to OCP_OUTPUT, else to ./ocp-runs."""
+_NOT_ASCII = re.compile(r"[^\0-~]+")  # it is escaped in JSON, since a terminal could act on it
 
 
 @contextmanager
@@ -53,19 +56,19 @@ def print_lines(lines: "Iterable[Text]") -> None:
 
     console = Console(soft_wrap=True)
     for line in lines:
-        console.print(line)
+        if line.spans or line.style:
+            console.print(line)
+        else:
+            print(line.plain)  # far quicker, for a table of thousands of rows
 
 
 def print_json(value: object) -> None:
-    import json
-
     import msgspec
 
     from ocp_integrations.mapping.log import to_json
 
     data = to_json(value)
-    if not data.isascii():  # only the standard library escapes the rest, which a terminal could act on
-        data = json.dumps(value).encode()
     with suppress(msgspec.DecodeError):  # a file's name may be no valid text; then it all stays on one line
         data = msgspec.json.format(data, indent=2)
-    print(data.decode())
+    text = data.decode()
+    print(text if text.isascii() else _NOT_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], text))

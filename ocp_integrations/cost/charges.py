@@ -1,6 +1,7 @@
 """Sums of cost that know what they leave out. `run.totals` and every report add with these."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import reduce
 from operator import add
 
 from msgspec import Struct
@@ -189,9 +190,14 @@ class Spend(Struct, gc=False):
             self._saved_usd += charge.cache_saved_usd
 
     def __add__(self, other: "Spend") -> "Spend":
-        if other == _NOTHING or self == _NOTHING:  # as in most sums of a report with a row for each run
-            return replace(other if self == _NOTHING else self)
         return Spend(*map(add, astuple(self), astuple(other)))
+
+    @classmethod
+    def total(cls, spends: Sequence["Spend"]) -> "Spend":
+        """Several sums as one, for less work than adding them in turn."""
+        if len(spends) < 3:
+            return reduce(add, spends[1:], replace(spends[0])) if spends else cls()
+        return cls(*map(sum, zip(*map(astuple, spends), strict=True)))
 
     def for_one_model(self) -> "Spend":
         """This sum as a model's row, which counts shared attempts and lacks their unsplit dollars."""
@@ -298,6 +304,8 @@ class Spend(Struct, gc=False):
     @property
     def gap_counts(self) -> list[tuple[int, str, str]]:
         """Each gap as a count, a noun and the rest of its sentence, for callers that add gaps up."""
+        if self.tokens_complete and not self._unpriced:
+            return []
         no_record = "with no record of some or all of the cost"
         gaps = (
             (self.attempts_without_price or min(self._unpriced, 1), "attempt", "with no price"),
@@ -329,9 +337,6 @@ class Spend(Struct, gc=False):
             "complete": self.complete,
             "gaps": self.gaps,
         }
-
-
-_NOTHING = Spend()
 
 
 def counted(count: int, noun: str) -> str:

@@ -138,10 +138,9 @@ def _kind(line: SpendLine, measures: Sequence[str] = flat.MEASURES) -> int:
     return unknown * len(_NUMBERS) + _NUMBERS[_marks_of(line)]
 
 
-@cache
-@cache
-def marks_of_kind(kind: int) -> dict[str, Any]:
-    return dict(zip(_MARKS, _COMBINATIONS[kind % len(_COMBINATIONS)], strict=True))
+def marks_of_kind(kind: int) -> tuple[Any, ...]:
+    """A line's `MARKS`, and then whether it is rework."""
+    return _COMBINATIONS[kind % len(_COMBINATIONS)]
 
 
 def _totals(lines: list[SpendLine]) -> list[tuple[Any, ...]]:

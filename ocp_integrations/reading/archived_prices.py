@@ -1,12 +1,14 @@
 """Repricing in SQL: a table of what the stages do to each price pattern, to join the lines with."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from ocp_integrations.cost.rates import CACHE_READ, CACHE_WRITE
 from ocp_integrations.reading.database import Database, listed, table, text
 from ocp_integrations.reading.price_patterns import STREAM_DOLLARS, NeedsDocuments, change_of, pattern_number
 from ocp_integrations.reading.repricing import Pricing, WhatIf
 from ocp_integrations.reading.sums import Question
+from ocp_integrations.reading.workers import batched, mapped
 
 _COLUMNS = {
     "pattern": "BIGINT",
@@ -17,6 +19,7 @@ _COLUMNS = {
     "basis": "VARCHAR",
     **dict.fromkeys((*STREAM_DOLLARS, "uncached"), "DOUBLE"),
 }
+_BATCH_PATTERNS = 200  # a model has a pattern for each quarter of an hour in which it was used
 _NO_RATES = (None,) * len(STREAM_DOLLARS)
 
 
@@ -30,7 +33,12 @@ class Repriced:
     """
 
     def __init__(
-        self, database: Database, where: str, stages: Sequence[Pricing], questions: Sequence[Question]
+        self,
+        database: Database,
+        where: str,
+        stages: Sequence[Pricing],
+        questions: Sequence[Question],
+        workers: int,
     ) -> None:
         # A stage treats two nodes alike unless they differ in which of these they are nested in. The deepest
         # comes first.
@@ -41,16 +49,12 @@ class Repriced:
             *({"model", "provider"}.intersection(each.line_keys) for each in questions if each.tools)
         )
         patterns = f"SELECT id, unnest(patterns) AS pattern FROM runs WHERE {where}"
+        distinct = [each for (each,) in database.rows(f"SELECT DISTINCT pattern FROM ({patterns})")]
+        batches = list(batched(distinct, _BATCH_PATTERNS))
         changes, unsettled = [], []
-        for (pattern,) in database.rows(f"SELECT DISTINCT pattern FROM ({patterns})"):
-            try:
-                for node in nodes:
-                    if change := change_of(pattern, stages, node, fixed):
-                        *marks, rates, uncached = change
-                        values = (pattern_number(pattern), node, *marks, *(rates or _NO_RATES), uncached)
-                        changes.append(dict(zip(_COLUMNS, values, strict=True)))
-            except NeedsDocuments:
-                unsettled.append(pattern)
+        for rows, others in mapped(partial(_changes, stages, nodes, fixed), batches, workers):
+            changes += rows
+            unsettled += others
         database.keep("changes", f"FROM {table(changes, _COLUMNS)}")
         statement = f"SELECT DISTINCT id FROM ({patterns}) WHERE pattern IN {listed(unsettled)}"
         self.by_document = [each for (each,) in database.rows(statement)] if unsettled else []
@@ -61,6 +65,23 @@ class Repriced:
         node = f"coalesce({', '.join([*nested, text('')])})"
         self.join = f"LEFT JOIN changes ON changes.pattern = line.pattern AND changes.node = {node}"
         self.fields = _fields()
+
+
+def _changes(
+    stages: Sequence[Pricing], nodes: list[str], fixed: set[str], patterns: list[str]
+) -> tuple[list[dict[str, object]], list[str]]:
+    """Rows for the table `changes`, and the patterns that need their documents."""
+    changes, unsettled = [], []
+    for pattern in patterns:
+        try:
+            for node in nodes:
+                if change := change_of(pattern, stages, node, fixed):
+                    *marks, rates, uncached = change
+                    values = (pattern_number(pattern), node, *marks, *(rates or _NO_RATES), uncached)
+                    changes.append(dict(zip(_COLUMNS, values, strict=True)))
+        except NeedsDocuments:
+            unsettled.append(pattern)
+    return changes, unsettled
 
 
 def _fields() -> dict[str, str]:

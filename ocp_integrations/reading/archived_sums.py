@@ -4,16 +4,23 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
+from ocp_integrations.cost.charges import MEASURES, Charge
 from ocp_integrations.reading.archive_table import marks_of_kind
 from ocp_integrations.reading.database import Database, text, timestamp
-from ocp_integrations.reading.flat import SEVERAL, SpendLine, setup_from
-from ocp_integrations.reading.question_sql import Cut, QuestionSql
+from ocp_integrations.reading.flat import SEVERAL, setup_from
+from ocp_integrations.reading.question_sql import NO_KEY, Cut, QuestionSql
 from ocp_integrations.reading.sums import CUT, EACH_LABEL, PERIODS, Key, RunSums, Sums
 
 if TYPE_CHECKING:
     from ocp_integrations.reading.archived_prices import Repriced
 
-_DOLLARS = {"usd": "coalesce(sum(usd), 0)", "usd_squared": "coalesce(sum(usd * usd), 0)"}
+_COUNTS = MEASURES[: MEASURES.index("usd")]
+_DOLLARS = ["coalesce(sum(usd), 0)", "coalesce(sum(usd * usd), 0)"]
+# DuckDB hands a list to Python several times faster as JSON, and a BIGINT than the HUGEINT that `sum` gives.
+_DURATIONS = "to_json(list_sort(list_filter(list(seconds), lambda each: each IS NOT NULL)))"
+_decode_durations = msgspec.json.Decoder(list[float]).decode
 
 
 def archived_sums(
@@ -30,14 +37,18 @@ class _Query:
         self.sums = Sums(question)
         if question.top is not None and EACH_LABEL in question.run_keys:
             self._leave_out_crowded_labels()
-        self._cut = Cut(database, sql, known)
-        self._add_runs()
-        if question.lines:
-            self._add_lines()
-        if question.tools:
-            self._add_tools()
-        if "setup" in question.run_keys:
-            self._add_configurations()
+        self._has_mixed = bool(
+            sql.shared_keys
+            and database.rows(f"SELECT 1 FROM runs WHERE {sql.where} AND ({sql.is_mixed}) LIMIT 1")
+        )
+        self._cut = Cut(database, sql, known, self._has_mixed)
+        jobs = {
+            self._add_runs: True,
+            self._add_lines: question.lines,
+            self._add_tools: question.tools,
+            self._add_configurations: "setup" in question.run_keys,
+        }
+        database.side_by_side([job for job, is_needed in jobs.items() if is_needed])
 
     def _leave_out_crowded_labels(self) -> None:
         """Skip labels with too many values, such as a request's id, which would make a group of each run."""
@@ -75,7 +86,7 @@ class _Query:
         for name, sql in keys:
             # `SEVERAL` stays, since it tells a report that its rows are not of whole runs.
             stays = f"{is_kept} OR {sql} = {text(SEVERAL)}" if name in self._sql.shared_keys else is_kept
-            groups.append(f"if({stays}, {sql}, NULL)" if name in self._cut.keys else sql)
+            groups.append(f"if({stays}, {sql}, NULL)" if name in self._cut.keys and sql != NO_KEY else sql)
         groups += [is_kept, *apart]
         rows = self._database.rows(
             f"SELECT {', '.join([*groups, *sums])} FROM {source} WHERE {where} "
@@ -83,28 +94,29 @@ class _Query:
         )
         times = [at for at, (name, _) in enumerate(keys) if name in (*PERIODS, "last_hour", "started")]
         cut = [at for at, (name, _) in enumerate(keys) if name in self._cut.keys]
-        count = len(self._sql.aliases)
+        count, end, has_label = len(self._sql.aliases), len(keys), EACH_LABEL in self._sql.aliases
         for row in rows:
-            key = list(row[: len(keys)])
-            for at in times:
-                key[at] = key[at] and key[at].replace(tzinfo=UTC)
-            if EACH_LABEL in self._sql.aliases:
-                key[count - 1] = tuple(key[count - 1].values())
-            for at in () if row[len(keys)] else cut:
-                key[at] = key[at] or CUT
-            yield tuple(key[:count]), tuple(key[count:]), row[len(keys) + 1 :]
+            if times or has_label or not row[end]:
+                row = list(row)
+                for at in times:
+                    row[at] = row[at] and row[at].replace(tzinfo=UTC)
+                if has_label:
+                    row[count - 1] = tuple(row[count - 1].values())
+                for at in () if row[end] else cut:
+                    row[at] = row[at] or CUT
+            yield tuple(row[:count]), tuple(row[count:end]), row[end + 1 :]
 
     def _add_runs(self) -> None:
         question = self._question
-        figures, columns = {"count": "count(*)"}, []
+        dollars, others, columns = ["0.0::DOUBLE"] * 2, ["0", "'[]'"], []
         if question.usd and not self._sql.repriced:
-            figures, columns = figures | _DOLLARS, ["usd"]
+            dollars, columns = _DOLLARS, ["usd"]
         if question.runs:
-            durations = "list_sort(list_filter(list(seconds), lambda each: each IS NOT NULL))"
-            figures |= {"preferences_won": "sum(preferences_won)", "durations": durations}
+            others = ["sum(preferences_won)::BIGINT", _DURATIONS]
             columns += ["preferences_won", "seconds"]
-        for key, _, values in self._grouped(list(figures.values()), self._sql.source(columns)):
-            self.sums.runs[key] = RunSums(**dict(zip(figures, values, strict=True)))
+        groups = self._grouped(["count(*)", *dollars, *others], self._sql.source(columns))
+        for key, _, (count, usd, usd_squared, won, durations) in groups:
+            self.sums.runs[key] = RunSums(count, usd, usd_squared, won, _decode_durations(durations))
         if question.usd and self._sql.repriced:
             self._add_repriced_dollars()
         if question.runs:
@@ -121,7 +133,7 @@ class _Query:
         keys = ", ".join([*self._sql.aliases.values(), *row, *["is_kept"] * bool(self._sql.computed)])
         lines = self._sql.source(row, "lines")
         runs = f"(SELECT {keys}, sum({self._sql.field('usd')}) AS usd FROM {lines} GROUP BY ALL)"
-        for key, _, dollars in self._grouped(list(_DOLLARS.values()), runs):
+        for key, _, dollars in self._grouped(_DOLLARS, runs):
             self.sums.runs[key].add(RunSums(0, *dollars))
 
     def _add_lines(self) -> None:
@@ -134,27 +146,30 @@ class _Query:
             or len(question.line_keys) > len(self._sql.shared_keys)
         ):
             self._add_lines_in("lines", "true")
-            return
-        self._add_lines_in("totals", f"({self._sql.is_mixed}) IS NOT TRUE")
-        if self._sql.shared_keys:
+        elif self._has_mixed:
+            self._add_lines_in("totals", f"({self._sql.is_mixed}) IS NOT TRUE")
             self._add_lines_in("lines", f"({self._sql.is_mixed})")
+        else:
+            self._add_lines_in("totals", "true")
 
     def _add_lines_in(self, unnested: str, of_runs: str) -> None:
-        measures = self._question.measures
+        sums = [
+            f"sum({self._sql.field(name, unnested)})::{'BIGINT' if name in _COUNTS else 'DOUBLE'}"
+            for name in self._question.measures
+        ]
         changed = ["changes.price", "changes.basis", "changes.uncached IS NULL"] if self._sql.repriced else []
-        for run_key, key, (kind, *values) in self._grouped(
-            [f"sum({self._sql.field(name, unnested)})" for name in measures],
+        for run_key, key, values in self._grouped(
+            sums,
             self._sql.source(unnested=unnested, where=of_runs),
             unnested=unnested,
             apart=["line.kind", *changed],
             where=_spent(self._question.spent),
         ):
-            line = SpendLine(
-                **marks_of_kind(kind), **dict(zip(measures, values[len(changed) :], strict=True))
-            )
+            part, price, basis, gap, is_rework = marks_of_kind(values[0])
             if changed:
-                line.price, line.basis = values[0] or line.price, line.basis or values[1]
-            self.sums.add_lines(run_key, key, line)
+                price, basis = values[1] or price, basis or values[2]
+            charge = Charge(part, price, basis, gap, *values[1 + len(changed) :])
+            self.sums.lines[run_key][*key, is_rework].add(charge)
 
     def _add_tools(self) -> None:
         sums = ["sum(line.calls)", "sum(line.errors)", "sum(line.seconds)"]

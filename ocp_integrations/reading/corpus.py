@@ -204,7 +204,8 @@ def _sums_from_columns(
         if pricing:
             from ocp_integrations.reading.archived_prices import Repriced
 
-            repriced = Repriced(database, where, pricing, [each.question for each in loose])
+            questions = [each.question for each in loose]
+            repriced = Repriced(database, where, pricing, questions, scan.survey.workers)
             if repriced.by_document:
                 is_unsettled = f"id IN {listed(repriced.by_document)}"
                 parts += scan.summaries_of(matches_in(current, replace(scan.rest, condition=is_unsettled)))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from statistics import fmean
 
 Interval = tuple[float, float]
@@ -39,6 +40,7 @@ class Moments:
         return max(0.0, self.squares - self.total * self.mean) / (self.count - 1)
 
 
+@lru_cache  # rows of few runs have few different counts
 def wilson_interval(successes: int, trials: int) -> Interval:
     centre = successes + _Z**2 / 2
     margin = _Z * math.sqrt(successes * (trials - successes) / trials + _Z**2 / 4)

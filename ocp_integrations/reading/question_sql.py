@@ -20,6 +20,7 @@ _AS_RANKED = {
     "setup": "split_part({}, '\"', 2)",  # the configuration's id
     "tools": "unnest(coalesce(string_split({}, chr(10)), [NULL]))",
 }
+NO_KEY = "NULL::VARCHAR"
 _FEW_GROUPS = 1000  # fetching these takes less time than ranking them
 _RANKING_MEMORY = "750MB"
 _SHARES = (1, 2, 4, 8, 24, 72)
@@ -58,7 +59,7 @@ class QuestionSql:
         """The SQL for a key or a measure of a `line`."""
         is_only_of_run = unnested == "totals" and name in self.shared_keys
         if is_only_of_run or (unnested == "tools" and name not in ToolLine.__struct_fields__):
-            return "NULL::VARCHAR"
+            return NO_KEY
         if name in PERIODS:
             return f"date_trunc('{name}', line.hour)::TIMESTAMP"
         changed = self.repriced.fields if self.repriced and unnested == "lines" else {}
@@ -74,7 +75,7 @@ class Cut:
         keys: Those that become `CUT` where `is_kept` is false. None, if there are few groups anyway.
     """
 
-    def __init__(self, database: Database, sql: QuestionSql, known: Sequence[Sums]) -> None:
+    def __init__(self, database: Database, sql: QuestionSql, known: Sequence[Sums], has_mixed: bool) -> None:
         self._database, self._sql = database, sql
         self.keys: list[str] = []
         self._is_by_line = False
@@ -84,17 +85,21 @@ class Cut:
         of_run = [_run_key(name) for name in keys if name in sql.aliases or name == "session"]
         if top is None or not of_run:
             return
-        ((groups, has_mixed),) = database.rows(
-            f"SELECT approx_count_distinct(hash({', '.join(of_run)})), bool_or({sql.is_mixed}) "
-            f"FROM runs WHERE {sql.where}"
-        )
-        if groups > max(_FEW_GROUPS, top // 2):
+        if self._has_many_groups(of_run, max(_FEW_GROUPS, top // 2)):
             has_mixed = has_mixed or any(SEVERAL in key for each in known for key in each.runs)
             self.keys, self._is_by_line = keys, has_mixed or not sql.aliases.keys() >= set(ranked)
             database.keep("kept", f"({self._dearest(top)}) UNION ALL {self._of_known(known)}")
             if not self._is_by_line:  # testing once a run is quicker than once a line
                 hashed = ", ".join(sql.run_keys[name] for name in keys)
                 sql.computed.append(f"hash({hashed}) IN (FROM kept) AS is_kept")
+
+    def _has_many_groups(self, keys: Sequence[str], few: int) -> bool:
+        hashes = f"SELECT hash({', '.join(keys)}) AS key FROM runs WHERE {self._sql.where}"
+        counts = (
+            self._database.rows(f"SELECT approx_count_distinct(key) FROM ({hashes} {limit})")[0][0]
+            for limit in (f"LIMIT {2 * few}", "")  # the first rows often settle it
+        )
+        return any(count > few for count in counts)
 
     def is_kept(self, unnested: str | None) -> str:
         """The SQL condition that a row is kept: for a line of the list `unnested`, or else for a run."""

@@ -1,8 +1,10 @@
 """Runs summed by one or several dimensions."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
+from operator import itemgetter
 from typing import Any
 
 from ocp_integrations.cost.charges import Spend
@@ -13,7 +15,17 @@ from ocp_integrations.reading.flat import SEVERAL, setup_from
 from ocp_integrations.reading.rows import SPEND_KEYS, STATS_KEYS, Row, RunStats, whole_row
 from ocp_integrations.reading.run import RunRecord
 from ocp_integrations.reading.sources import Skipped
-from ocp_integrations.reading.sums import CUT, LABEL, PERIODS, Key, Question, Sums, ToolSums, row_values
+from ocp_integrations.reading.sums import (
+    CUT,
+    LABEL,
+    PERIODS,
+    Key,
+    Question,
+    RunSums,
+    Sums,
+    ToolSums,
+    row_values,
+)
 
 _OF_LINE = ("model", "provider", "node", "tool", "harness", "cause", "outcome", "session")
 _OF_RUN = ("workflow", "configuration", "task", "acceptance", "ending", "run", *PERIODS)
@@ -74,8 +86,11 @@ class Report:
         }
 
     def _json(self, row: Row) -> Json:
-        of_caching = ("cache_hit_rate", "cache_saved_usd", "cache_saving_complete") if self.itemized else ()
-        return row.to_json() | {name: getattr(row.spend, name) for name in of_caching}
+        figures = row.to_json()
+        if self.itemized:
+            of_caching = ("cache_hit_rate", "cache_saved_usd", "cache_saving_complete")
+            figures |= {name: getattr(row.spend, name) for name in of_caching}
+        return figures
 
 
 def report(runs: Iterable[RunRecord], by: str | Iterable[str] = "model", top: int | None = None) -> Report:
@@ -220,17 +235,17 @@ class _Grouping:
             SEVERAL in self._values_of(each) for each in self._line_keys
         )
         self.rows: dict[Key, Row] = {}
-        self.total = Row(stats=RunStats() if is_whole else None)
+        self.total = Row()
         self.counts = {False: 0, True: 0}  # by `outside_runs`
+        if is_whole:
+            self._add_whole_total()
         for run_key, runs in sums.runs.items():
             columns = dict(zip(self._run_keys, run_key, strict=True))
             self.counts[columns["outside_runs"]] += runs.count
             if is_whole:
-                row = whole_row(columns, runs, sums.lines.pop(run_key, {}))
-                self.total.add(row)
-                self._row(columns, row)
-            else:
-                self.total.spend.runs_without_record += runs.count if columns["lacks_record"] else 0
+                self._row(columns, whole_row(columns, runs, sums.lines.pop(run_key, {})))
+            elif columns["lacks_record"]:
+                self.total.spend.runs_without_record += runs.count
         for run_key, spends in sums.lines.items():
             self._add_lines(dict(zip(self._run_keys, run_key, strict=True)), spends)
         for (run_key, line_key, name), tool in sums.tools.items():
@@ -238,6 +253,20 @@ class _Grouping:
             row = self._row(keys | {"tools": name})
             row.tool = row.tool or ToolSums()
             row.tool.add(tool.calls, tool.errors, tool.seconds)
+
+    def _add_whole_total(self) -> None:
+        """Groups that agree on `STATS_KEYS` are added up first, since there may be one for each run."""
+        stats_key = itemgetter(*map(self._run_keys.index, STATS_KEYS))
+        runs: dict[Key, RunSums] = defaultdict(RunSums)
+        lines: dict[Key, dict[Key, list[Spend]]] = defaultdict(lambda: defaultdict(list))
+        for run_key, sums in self._sums.runs.items():
+            runs[key := stats_key(run_key)].add(sums)
+            for line_key, spend in self._sums.lines.get(run_key, {}).items():
+                lines[key][line_key[-1:]].append(spend)
+        self.total.stats = RunStats()
+        for key, sums in runs.items():
+            spends = {is_rework: Spend.total(each) for is_rework, each in lines[key].items()}
+            self.total.add(whole_row(dict(zip(STATS_KEYS, key, strict=True)), sums, spends))
 
     def _values_of(self, column: str) -> set[Any]:
         if column not in self._run_keys:

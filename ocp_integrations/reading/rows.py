@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import isfinite
-from operator import attrgetter
 from typing import Any
 
 from ocp_integrations.cost.charges import Spend
@@ -130,6 +129,27 @@ class RunStats:
         """The 95th percentile of the durations."""
         return self._quantile(0.95)
 
+    def to_json(self) -> Json:
+        return {
+            "runs": self.runs,
+            "accepted": self.accepted,
+            "refused": self.refused,
+            "failed": self.failed,
+            "unjudged": self.unjudged,
+            "canceled": self.canceled,
+            "decided": self.decided,
+            "acceptance_rate": self.acceptance_rate,
+            "acceptance_interval": self.acceptance_interval,
+            "failure_rate": self.failure_rate,
+            "evidence": self.evidence,
+            "mean_scores": self.mean_scores,
+            "median_seconds": self.median_seconds,
+            "p95_seconds": self.p95_seconds,
+            "preferences_won": self.preferences_won,
+            "mean_usd": ratio(self.spend.usd, self.runs),
+            "usd_per_accepted_run": ratio(self.decided_spend.usd, self.accepted),
+        }
+
     def _quantile(self, share: float) -> float | None:
         self.sums.durations.sort()  # in place, so that only the first quantile pays for it
         return quantile(self.sums.durations, share)
@@ -190,7 +210,7 @@ class Row:
     @property
     def rework_share(self) -> float | None:
         """Rework's part of the known dollars; None when none of its own are known."""
-        if self.rework.priced_usd is None and not self.rework.complete:
+        if not self.rework.complete and self.rework.priced_usd is None:
             return None
         return ratio(self.rework.known_usd, self.spend.known_usd)
 
@@ -206,9 +226,7 @@ class Row:
         row["rework_usd"] = rework_usd(self.spend, self.rework)
         row["rework_share"] = None if row["usd"] is None else self.rework_share
         if stats := self.stats:
-            row.update(zip(_STATS_FIELDS, _stats_of(stats), strict=True))
-            row["mean_usd"] = ratio(stats.spend.usd, stats.runs)
-            row["usd_per_accepted_run"] = ratio(stats.decided_spend.usd, stats.accepted)
+            row |= stats.to_json()
         if tool := self.tool:
             row |= {"calls": tool.calls, "errors": tool.errors, "seconds": round(tool.seconds, 6)}
         if self.configuration:
@@ -219,18 +237,10 @@ class Row:
         return row
 
 
-_STATS_FIELDS = (
-    "runs accepted refused failed unjudged canceled decided acceptance_rate acceptance_interval failure_rate "
-    "evidence mean_scores median_seconds p95_seconds preferences_won"
-).split()
-_stats_of = attrgetter(*_STATS_FIELDS)
-
-
 def whole_row(columns: Columns, sums: RunSums, spends: Mapping[tuple[Any, ...], Spend]) -> Row:
     """The row for runs that agree on `STATS_KEYS`, from their part of `Sums.runs` and `Sums.lines`."""
-    row = Row()
-    for key, spend in spends.items():
-        row.add_spend(spend, is_rework=key[-1])
+    rework = [spend for key, spend in spends.items() if key[-1]]
+    row = Row((), Spend.total(list(spends.values())), Spend.total(rework))
     if columns["lacks_record"]:
         row.spend.runs_without_record = sums.count
     row.stats = RunStats.of(columns, sums, row.spend)
@@ -239,7 +249,8 @@ def whole_row(columns: Columns, sums: RunSums, spends: Mapping[tuple[Any, ...], 
 
 def rework_usd(spend: Spend, rework: Spend) -> float | None:
     """Rework's dollars: zero, not unknown, where the total is known and no rework used a model."""
-    return 0.0 if spend.usd is not None and rework.complete and rework.usd is None else rework.usd
+    usd = rework.usd
+    return 0.0 if usd is None and rework.complete and spend.usd is not None else usd
 
 
 def ratio(amount: float | None, whole: float | None) -> float | None:

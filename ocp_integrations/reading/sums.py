@@ -135,10 +135,6 @@ class Sums:
     def add_run_group(self, run_key: Key, sums: RunSums) -> None:
         self.runs[run_key].add(sums)
 
-    def add_lines(self, run_key: Key, line_key: Key, line: SpendLine) -> None:
-        """Add `line`, a sum of lines that agree on their marks and on which measures are None."""
-        self.lines[run_key][*line_key, line.rework].add(line)
-
     def add_tools(
         self, run_key: Key, line_key: Key, tool: str, calls: int, errors: int, seconds: float
     ) -> None:

@@ -32,7 +32,8 @@ _MOST_SCORES = 5  # columns; JSON has them all
 
 def report_lines(report: Report) -> Iterator[Text]:
     if report.total.stats is not None:
-        return _lines(report, partial(_run_cells, report.total.stats))
+        scores = list(report.total.stats.mean_scores)[:_MOST_SCORES]
+        return _lines(report, partial(_run_cells, report.total.stats, scores))
     return _lines(report, _tool_cells if "tool" in report.by else _spend_cells)
 
 
@@ -111,7 +112,7 @@ def _caching_cells(row: Row) -> dict[str, str]:
     }
 
 
-def _run_cells(total: RunStats, row: Row) -> dict[str, str]:
+def _run_cells(total: RunStats, scores: list[str], row: Row) -> dict[str, str]:
     """A row's cells in a report on runs. `total` picks the columns: with no rule, none is for acceptance."""
     stats = row.stats or RunStats()
     cells = {
@@ -131,16 +132,17 @@ def _run_cells(total: RunStats, row: Row) -> dict[str, str]:
     elif total.refused:
         cells["refused"] = f"{stats.refused:,}"
     cells |= {"median": duration(stats.median_seconds), "p95": duration(stats.p95_seconds)}
-    means = stats.mean_scores
-    for name in list(total.mean_scores)[:_MOST_SCORES]:
+    means = stats.mean_scores if scores else {}
+    for name in scores:
         cells[f"mean {name}"] = f"{means[name]:.6g}" if name in means else NOTHING
     return cells
 
 
 def acceptance_rate(stats: RunStats) -> str:
-    if stats.acceptance_interval is None:
+    interval = stats.acceptance_interval
+    if interval is None:
         return NOTHING
-    low, high = stats.acceptance_interval
+    low, high = interval
     return f"{percent(stats.acceptance_rate)} ({percent(low)}-{percent(high)})"
 
 
@@ -157,9 +159,10 @@ def rework_share(row: Row) -> str:
 
     With an incomplete total it is marked `?`, as it could be too high or too low.
     """
-    if row.rework_share is None:
+    share = row.rework_share
+    if share is None:
         return NOTHING if row.rework.complete else UNKNOWN
-    return percent(row.rework_share) + ("" if row.spend.complete else "?")
+    return percent(share) + ("" if row.spend.complete else "?")
 
 
 def _legend(report: Report) -> Iterator[Text]:

@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from decimal import ROUND_HALF_UP, Decimal, localcontext
+from decimal import MAX_PREC, ROUND_HALF_UP, Context, Decimal
+from functools import cache, lru_cache
 
 from rich.cells import cell_len
 from rich.text import Text
@@ -19,6 +20,7 @@ STREAM_TITLES = dict(zip(STREAMS, ("input", "cache read", "cache write", "output
 
 # Control codes, line breaks, marks that reorder text, and the surrogates of an undecodable file name.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_HALF_UP = Context(MAX_PREC, ROUND_HALF_UP)
 
 Cell = str | tuple[str, str]  # text, or text and its style
 
@@ -34,10 +36,16 @@ def fixed(value: float, places: int, *, times: int = 1) -> str:
     So 0.00375 is 0.0038, although the nearest float lies just below it. JavaScript's `Intl.NumberFormat`
     does the same; Python's `format` and JavaScript's `toFixed` do not.
     """
-    with localcontext(rounding=ROUND_HALF_UP):
-        return f"{Decimal(repr(value)) * times:,.{places}f}"
+    exact = Decimal(repr(value)) * times
+    return f"{_HALF_UP.quantize(exact, _unit(places)) if exact.is_finite() else exact:,f}"
 
 
+@cache
+def _unit(places: int) -> Decimal:
+    return Decimal(10) ** -places
+
+
+@lru_cache  # figures repeat in a table with a row for each run
 def dollars(usd: float) -> str:
     """Format dollars: to the cent from $10 up, else to four places, or more for two significant digits."""
     size = abs(round(usd, USD_DIGITS))
@@ -63,6 +71,7 @@ def tokens_of(spend: Spend, stream: str | None = None) -> str:
     return f"{'' if spend.tokens_complete else '>='}{count:,}"
 
 
+@lru_cache
 def percent(share: float | None) -> str:
     if share is None:
         return NOTHING
@@ -71,6 +80,7 @@ def percent(share: float | None) -> str:
     return f"{fixed(share, 2, times=100) if whole in ('0', '100') and share not in (0, 1) else whole}%"
 
 
+@lru_cache
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return NOTHING
@@ -103,16 +113,29 @@ def line(*cells: Cell) -> Text:
 
 def table(header: Sequence[str], rows: Sequence[Sequence[Cell]], names: int) -> Iterator[Text]:
     """Lines with the first `names` columns flush left and the rest flush right. Nothing is cut short."""
-    bold: list[Cell] = [(title, "bold") for title in header]
-    cells = [[(printable(text), style) for text, style in map(_styled, row)] for row in (bold, *rows)]
-    widths = [max(cell_len(text) for text, _ in column) for column in zip(*cells, strict=True)]
-    for row in cells:
-        text = Text()
-        for column, ((content, style), width) in enumerate(zip(row, widths, strict=True)):
-            padding = " " * (width - cell_len(content))
-            text.append(f"{content}{padding}  " if column < names else f"{padding}{content}  ", style)
-        text.rstrip()
-        yield text
+    rows = [[(title, "bold") for title in header], *rows]
+    columns = [_padded(column, at < names) for at, column in enumerate(zip(*rows, strict=True))]
+    for row, texts in zip(rows, zip(*columns, strict=True), strict=True):
+        if tuple in map(type, row):
+            text = Text.assemble(
+                *((f"{each}  ", _styled(cell)[1]) for each, cell in zip(texts, row, strict=True))
+            )
+            text.rstrip()
+            yield text
+        else:
+            yield Text("  ".join(texts).rstrip())
+
+
+def _padded(column: Sequence[Cell], is_flush_left: bool) -> list[str]:
+    texts = [cell if isinstance(cell, str) else cell[0] for cell in column]
+    pad = str.ljust if is_flush_left else str.rjust
+    whole = "".join(texts)
+    if whole.isascii() and whole.isprintable():  # then each character is one cell wide
+        width = max(map(len, texts))
+        return [pad(text, width) for text in texts]
+    texts = list(map(printable, texts))
+    width = max(map(cell_len, texts))
+    return [pad(text, width + len(text) - cell_len(text)) for text in texts]
 
 
 def _styled(cell: Cell) -> tuple[str, str]:
