@@ -19,6 +19,7 @@ import tempfile
 import time
 from contextlib import nullcontext
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from benchmarks import hand_queries, stored_runs
@@ -82,37 +83,57 @@ def measured(command: list[str], folder: Path, repeats: int) -> Measure:
     return sorted(measured_once(command, folder) for _ in range(repeats))[repeats // 2]
 
 
+def one_round(
+    command: str, statements: list[str], idle: list[str], folder: Path, one_run: Path
+) -> tuple[float, ...]:
+    """The figures of one line. They are taken together, since a shared machine's speed drifts."""
+    start_up = measured_once(idle, one_run)
+    as_json = measured_once([*OCP, *command.split(), "--json"], folder)
+    seconds, cpu, dollars = json.loads(
+        measured_once([sys.executable, "-c", BY_HAND, *statements], folder).output
+    )
+    as_text = measured_once([*OCP, *command.split()], folder)
+    answer = json.loads(as_json.output)
+    totals = [answer[key] for key in ("total", "base", "new") if key in answer]
+    if not math.isclose(sum(each["known_usd"] for each in totals), dollars, abs_tol=1e-6):
+        sys.exit(f"The command and the query disagree on {command}")
+    return (
+        as_json.seconds,
+        as_text.seconds,
+        seconds,
+        *((each.seconds - start_up.seconds) / seconds for each in (as_json, as_text)),
+        (as_json.cpu - start_up.cpu) / cpu,
+        max(as_json.megabytes, as_text.megabytes),
+    )
+
+
 def time_archived(folder: Path, one_run: Path, repeats: int, only: str) -> None:
     facts = json.loads((folder / ".facts").read_text())
     size = sum(path.stat().st_size for path in folder.rglob("*.parquet"))
     print(f"{facts['runs']:,} archived runs, {size / 1e6:,.0f} MB: {size / facts['bytes']:.1%} of the JSON")
     print(f"Archiving took {facts['seconds_a_run'] * 1e3:.2f} ms a run")
-    start_up = measured([*OCP, "report"], one_run, max(repeats, 3))
-    print(f"Start-up, as a report on one archived run: {start_up.seconds:.2f} s, {start_up.cpu:.2f} s of CPU")
     prices = folder.with_name("prices.toml")
     prices.write_text(hand_queries.PRICES_FILE)
     os.environ["OCP_PRICES"] = str(prices)
-    priced = measured([*OCP, "report", "--reprice"], one_run, max(repeats, 3))
-    print(f"With the price table: {priced.seconds:.2f} s, {priced.cpu:.2f} s of CPU")
+    plain, priced = (measured([*OCP, "report", *more], one_run, 3).seconds for more in ([], ["--reprice"]))
+    print(f"Start-up, as a report on one archived run: {plain:.2f} s, or {priced:.2f} s with the price table")
     questions = {name: each for name, each in hand_queries.questions(facts["day"]).items() if only in name}
     view = f"CREATE VIEW runs AS FROM '{folder}/archive/*/*.parquet'"
-    columns = "".join(
-        f"{name:>8}" for name in ("seconds", "by hand", "ratio", "CPU", "by hand", "ratio", "MB")
+    titles = ("JSON", "text", "by hand", "JSON x", "text x", "CPU x", "MB")
+    print(
+        f"{'':50}{''.join(f'{each:>8}' for each in titles)}  lowest and highest ratio, all without start-up"
     )
-    print(f"{'':50}{columns}  (ratios leave out start-up)")
     for command, statements in questions.items():
-        ours = measured([*OCP, *command.split(), "--json"], folder, repeats)
-        hand = [sys.executable, "-c", BY_HAND, view, *statements]
-        by_hand = sorted(json.loads(measured_once(hand, folder).output) for _ in range(repeats))
-        seconds, cpu, dollars = by_hand[repeats // 2]
-        answer = json.loads(ours.output)
-        totals = [answer[key] for key in ("total", "base", "new") if key in answer]
-        if not math.isclose(sum(each["known_usd"] for each in totals), dollars, abs_tol=1e-6):
-            sys.exit(f"The command and the query disagree on {command}")
-        idle = priced if "--reprice" in command or "--what-if" in command else start_up
-        wall = f"{ours.seconds:8.2f}{seconds:8.2f}{(ours.seconds - idle.seconds) / seconds:8.1f}"
-        used = f"{ours.cpu:8.2f}{cpu:8.2f}{(ours.cpu - idle.cpu) / cpu:8.1f}"
-        print(f"ocp {command:46}{wall}{used}{ours.megabytes:8.0f}", flush=True)
+        idle = [*OCP, "report", *["--reprice"] * ("--reprice" in command or "--what-if" in command)]
+        rounds = [one_round(command, [view, *statements], idle, folder, one_run) for _ in range(repeats)]
+        columns = list(zip(*rounds, strict=True))
+        as_json, as_text, by_hand, json_ratio, text_ratio, cpu_ratio, megabytes = map(median, columns)
+        ratios = columns[3] + columns[4]
+        print(
+            f"ocp {command:46}{as_json:8.2f}{as_text:8.2f}{by_hand:8.2f}{json_ratio:8.1f}{text_ratio:8.1f}"
+            f"{cpu_ratio:8.1f}{megabytes:8.0f}  {min(ratios):.1f} {max(ratios):.1f}",
+            flush=True,
+        )
     run_id = facts["id"]
     for name, command in (
         ("show", ["show"]),
@@ -126,8 +147,8 @@ def time_archived(folder: Path, one_run: Path, repeats: int, only: str) -> None:
         for _ in range(repeats):
             results.append(measured_once([*OCP, *command], folder))
             (folder / f"{run_id}.ocp.json").unlink(missing_ok=True)
-        seconds, cpu, megabytes, _ = sorted(results)[repeats // 2]
-        print(f"ocp {name:46}{seconds:8.2f}{cpu:24.2f}{megabytes:24.0f}")
+        seconds, _, megabytes, _ = sorted(results)[repeats // 2]
+        print(f"ocp {name:46}{seconds:16.2f}{megabytes:40.0f}")
 
 
 def time_loose(folder: Path, repeats: int) -> None:

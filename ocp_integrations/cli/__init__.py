@@ -4,7 +4,7 @@ import gc
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # reports make many objects and few cycles, so looking for those seldom pays
+    gc.set_threshold(500_000)  # reports make many objects and few cycles, so looking for those seldom pays
     from ocp_integrations.cli.app import app
 
     app(prog_name="ocp")

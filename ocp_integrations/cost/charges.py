@@ -1,7 +1,7 @@
 """Sums of cost that know what they leave out. `run.totals` and every report add with these."""
 
 from collections.abc import Iterable, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import add
 
 from msgspec import Struct
@@ -213,7 +213,7 @@ class Spend(Struct, gc=False):
     @property
     def known_usd(self) -> float:
         """The dollars of all that has a price: a lower bound that is always a number."""
-        return self._usd and round(self._usd, USD_DIGITS)
+        return _rounded(self._usd)
 
     @property
     def priced_usd(self) -> float | None:
@@ -228,7 +228,7 @@ class Spend(Struct, gc=False):
     @property
     def allocated_usd(self) -> float:
         """The part of `known_usd` that was apportioned, not measured."""
-        return self._allocated_usd and round(self._allocated_usd, USD_DIGITS)
+        return _rounded(self._allocated_usd)
 
     @property
     def tokens(self) -> int | None:
@@ -337,6 +337,11 @@ class Spend(Struct, gc=False):
             "complete": self.complete,
             "gaps": self.gaps,
         }
+
+
+@lru_cache  # rounding is slow, and many figures of a row are made from the same dollars
+def _rounded(usd: float) -> float:
+    return round(usd, USD_DIGITS)
 
 
 def counted(count: int, noun: str) -> str:

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-import msgspec
-
 from ocp_integrations.cost.charges import MEASURES, Charge
 from ocp_integrations.reading.archive_table import marks_of_kind
 from ocp_integrations.reading.database import Database, text, timestamp
+from ocp_integrations.reading.durations import Band, unpacked
 from ocp_integrations.reading.flat import SEVERAL, setup_from
 from ocp_integrations.reading.question_sql import NO_KEY, Cut, QuestionSql
 from ocp_integrations.reading.sums import CUT, EACH_LABEL, PERIODS, Key, RunSums, Sums
@@ -18,9 +17,7 @@ if TYPE_CHECKING:
 
 _COUNTS = MEASURES[: MEASURES.index("usd")]
 _DOLLARS = ["coalesce(sum(usd), 0)", "coalesce(sum(usd * usd), 0)"]
-# DuckDB hands a list to Python several times faster as JSON, and a BIGINT than the HUGEINT that `sum` gives.
-_DURATIONS = "to_json(list_sort(list_filter(list(seconds), lambda each: each IS NOT NULL)))"
-_decode_durations = msgspec.json.Decoder(list[float]).decode
+_BAND = "floor(64 * log2(greatest(seconds, 0.25)))"  # each is about 1% wide
 
 
 def archived_sums(
@@ -42,13 +39,13 @@ class _Query:
             and database.rows(f"SELECT 1 FROM runs WHERE {sql.where} AND ({sql.is_mixed}) LIMIT 1")
         )
         self._cut = Cut(database, sql, known, self._has_mixed)
-        jobs = {
-            self._add_runs: True,
-            self._add_lines: question.lines,
-            self._add_tools: question.tools,
-            self._add_configurations: "setup" in question.run_keys,
-        }
-        database.side_by_side([job for job, is_needed in jobs.items() if is_needed])
+        self._add_runs()
+        if question.lines:
+            self._add_lines()
+        if question.tools:
+            self._add_tools()
+        if "setup" in question.run_keys:
+            self._add_configurations()
 
     def _leave_out_crowded_labels(self) -> None:
         """Skip labels with too many values, such as a request's id, which would make a group of each run."""
@@ -108,15 +105,7 @@ class _Query:
 
     def _add_runs(self) -> None:
         question = self._question
-        dollars, others, columns = ["0.0::DOUBLE"] * 2, ["0", "'[]'"], []
-        if question.usd and not self._sql.repriced:
-            dollars, columns = _DOLLARS, ["usd"]
-        if question.runs:
-            others = ["sum(preferences_won)::BIGINT", _DURATIONS]
-            columns += ["preferences_won", "seconds"]
-        groups = self._grouped(["count(*)", *dollars, *others], self._sql.source(columns))
-        for key, _, (count, usd, usd_squared, won, durations) in groups:
-            self.sums.runs[key] = RunSums(count, usd, usd_squared, won, _decode_durations(durations))
+        self._count_runs()
         if question.usd and self._sql.repriced:
             self._add_repriced_dollars()
         if question.runs:
@@ -127,6 +116,29 @@ class _Query:
             f"SELECT DISTINCT unnest(preference_ids) FROM runs WHERE {self._sql.where} AND has_preferences"
         )
         self.sums.preference_ids.update(each for (each,) in self._database.rows(statement))
+
+    def _count_runs(self) -> None:
+        dollars, columns = ["0.0::DOUBLE"] * 2, []
+        if self._question.usd and not self._sql.repriced:
+            dollars, columns = _DOLLARS, ["usd"]
+        if not self._question.runs:
+            for key, _, figures in self._grouped(["count(*)", *dollars], self._sql.source(columns)):
+                self.sums.runs[key] = RunSums(*figures)
+            return
+        durations = "list_filter(list(seconds), lambda each: each IS NOT NULL)"
+        # A list crosses to Python several times faster as JSON. Only long ones are worth sorting first.
+        as_json = f"to_json({durations if self._cut.keys else f'list_sort({durations})'})"
+        for key, _, (band, least, timed, packed, *figures) in self._grouped(
+            ["min(seconds)", "count(seconds)", as_json, "count(*)", *dollars, "sum(preferences_won)::BIGINT"],
+            self._sql.source([*columns, "preferences_won", "seconds"]),
+            apart=[f"if({self._cut.is_kept(None)} OR seconds IS NULL, NULL, {_BAND})"],
+        ):
+            sums = RunSums(*figures)
+            if band is None:
+                sums.durations = unpacked(packed)
+            else:
+                sums.bands = (Band(band, least, timed, packed),)
+            self.sums.take_run_group(key, sums)
 
     def _add_repriced_dollars(self) -> None:
         row = ["file_index", "file_row_number"]
@@ -153,7 +165,7 @@ class _Query:
             self._add_lines_in("totals", "true")
 
     def _add_lines_in(self, unnested: str, of_runs: str) -> None:
-        sums = [
+        sums = [  # a sum of integers is a HUGEINT, which is slow to fetch
             f"sum({self._sql.field(name, unnested)})::{'BIGINT' if name in _COUNTS else 'DOUBLE'}"
             for name in self._question.measures
         ]

@@ -3,11 +3,10 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from glob import escape
-from operator import call
 from typing import TYPE_CHECKING, Any
 
 from ocp_integrations.reading.archive_table import SCHEMA_VERSION, TableFile, require_extra
@@ -42,6 +41,7 @@ class Database:
         self.files = files
         self._stack = ExitStack()
         self._connection = self._stack.enter_context(duckdb.connect(config=_SETTINGS))
+        self._connection.execute("SET enable_progress_bar = false; SET parquet_metadata_cache = true")
         self._is_remote = any(file.tree.is_remote for file in files)
         self._opened: list[TableFile] = []
 
@@ -55,13 +55,11 @@ class Database:
         import duckdb
 
         try:
-            with self._connection.cursor() as cursor:
-                cursor.execute("SET enable_progress_bar = false; SET parquet_metadata_cache = true")
-                if self._is_remote:
-                    cursor.register("runs", self._stream(statement).__arrow_c_stream__())
-                else:
-                    cursor.execute(f"CREATE TEMP VIEW runs AS {self._local_scan()}")
-                found = cursor.execute(statement).fetchall()
+            if self._is_remote:
+                self._connection.register("runs", self._stream(statement).__arrow_c_stream__())
+            else:
+                self._connection.execute(f"CREATE OR REPLACE VIEW runs AS {self._local_scan()}")
+            found = self._connection.execute(statement).fetchall()
         except duckdb.OutOfMemoryException as error:
             raise MemoryError(str(error).partition("\n")[0]) from None
         except duckdb.Error as error:
@@ -71,14 +69,9 @@ class Database:
         self._check_unchanged()
         return found
 
-    def side_by_side(self, jobs: Sequence[Callable[[], None]]) -> None:
-        """Do jobs that run statements. Sorting and fetching use one core, which leaves one for another."""
-        each = map if self._is_remote else threaded  # a bucket's file holds one statement's columns at a time
-        list(each(call, jobs))
-
     def keep(self, name: str, query: str) -> None:
         """Hold a query's rows in memory, for later statements."""
-        self.rows(f"CREATE OR REPLACE TABLE {name} AS {query}")
+        self.rows(f"CREATE OR REPLACE TEMP TABLE {name} AS {query}")
 
     @contextmanager
     def limited(self, memory: str) -> Iterator[None]:

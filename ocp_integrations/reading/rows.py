@@ -122,12 +122,12 @@ class RunStats:
     @property
     def median_seconds(self) -> float | None:
         """The median duration, without waits for people."""
-        return self._quantile(0.5)
+        return quantile(self.sums.ordered_durations(), 0.5)
 
     @property
     def p95_seconds(self) -> float | None:
         """The 95th percentile of the durations."""
-        return self._quantile(0.95)
+        return quantile(self.sums.ordered_durations(), 0.95)
 
     def to_json(self) -> Json:
         return {
@@ -149,10 +149,6 @@ class RunStats:
             "mean_usd": ratio(self.spend.usd, self.runs),
             "usd_per_accepted_run": ratio(self.decided_spend.usd, self.accepted),
         }
-
-    def _quantile(self, share: float) -> float | None:
-        self.sums.durations.sort()  # in place, so that only the first quantile pays for it
-        return quantile(self.sums.durations, share)
 
 
 @dataclass(slots=True)

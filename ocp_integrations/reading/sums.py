@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from ocp_integrations.cost.charges import ITEMS, MEASURES, Spend
+from ocp_integrations.reading.durations import Band, Ordered
 from ocp_integrations.reading.flat import (
     RUN_COLUMNS,
     SEVERAL,
@@ -75,7 +76,10 @@ class Question:
 
 @dataclass(slots=True)
 class RunSums:
-    """Sums over runs. `durations`, which quantiles need, is the one figure that grows with their number."""
+    """Sums over runs. Only their durations, which quantiles need, grow with their number.
+
+    The archived runs that `Question.top` leaves out have theirs in `bands`, and all others in `durations`.
+    """
 
     count: int = 0
     usd: float = 0.0
@@ -83,6 +87,7 @@ class RunSums:
     preferences_won: int = 0
     durations: list[float] = field(default_factory=list)
     scores: dict[str, tuple[float, int]] = field(default_factory=dict)  # each one's sum and count
+    bands: tuple[Band, ...] = ()
 
     def add(self, other: "RunSums") -> None:
         self.count += other.count
@@ -90,8 +95,13 @@ class RunSums:
         self.usd_squared += other.usd_squared
         self.preferences_won += other.preferences_won
         self.durations += other.durations
+        self.bands += other.bands
         for name, (total, count) in other.scores.items():
             self.add_score(name, total, count)
+
+    def ordered_durations(self) -> Sequence[float]:
+        self.durations.sort()  # in place, so that only the first call pays for it
+        return Ordered(self.bands, self.durations) if self.bands else self.durations
 
     def add_score(self, name: str, total: float, count: int = 1) -> None:
         known_total, known_count = self.scores.get(name, (0.0, 0))
@@ -135,6 +145,11 @@ class Sums:
     def add_run_group(self, run_key: Key, sums: RunSums) -> None:
         self.runs[run_key].add(sums)
 
+    def take_run_group(self, run_key: Key, sums: RunSums) -> None:
+        """Like `add_run_group`, but `sums` may become the group's, and change."""
+        if self.runs.setdefault(run_key, sums) is not sums:
+            self.runs[run_key].add(sums)
+
     def add_tools(
         self, run_key: Key, line_key: Key, tool: str, calls: int, errors: int, seconds: float
     ) -> None:
@@ -151,8 +166,7 @@ class Sums:
     def merge(self, other: "Sums") -> None:
         """Add `other`, reusing its objects, so that a report with a row for each run holds them only once."""
         for run_key, sums in other.runs.items():
-            if self.runs.setdefault(run_key, sums) is not sums:
-                self.runs[run_key].add(sums)
+            self.take_run_group(run_key, sums)
         for run_key, spends in other.lines.items():
             own = self.lines.setdefault(run_key, spends)
             if own is not spends:

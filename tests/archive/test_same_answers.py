@@ -1,8 +1,10 @@
 """Whatever is archived, every answer is that of the loose documents."""
 
 import json
+import random
 import shutil
 import tempfile
+from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -15,6 +17,7 @@ import ocp_integrations as ocp
 from ocp_integrations.archive import archive_runs, writing
 from ocp_integrations.reading import DIMENSIONS, Corpus, Selection, caching, question_sql, report, reports
 from ocp_integrations.reading.database import Database
+from ocp_integrations.reading.durations import Band, Ordered
 from ocp_integrations.reading.sums import Question
 from tests.archive.samples import work
 from tests.reading.conftest import bundle  # noqa: F401
@@ -210,6 +213,38 @@ def test_rows_that_tie_keep_their_order_though_one_key_is_empty_and_one_unknown(
     for _ in range(2):
         assert report(Corpus(), "label:team", top).rows[0].key == (None,)
         place.archive()
+
+
+@pytest.mark.parametrize("by", ["run", "task"])
+def test_durations_have_the_same_quantiles_when_most_rows_are_cut(place, by):
+    chance, made = random.Random(1), []
+    for number in range(200):
+        seconds = chance.choice([0, 1, chance.random(), 30 + chance.random(), chance.expovariate(0.01)])
+        ended = EPOCH + timedelta(seconds=seconds if number % 9 else -1)
+        run = {
+            "started_at": EPOCH.isoformat(),
+            "ended_at": ended.isoformat(),
+            "task": {"id": str(number % 70)},
+        }
+        made.append(priced(number / 8, ext={EXT + "ending": chance.choice(["finished", "failed"])}, **run))
+    place.put(*made)
+    expected = report(Corpus(), by, 3).to_json()
+    place.archive()
+
+    for loose in (0, 20):
+        place.put(*made[:loose])
+        assert report(Corpus(), by, 3).to_json() | {"repeated": 0} == expected
+
+
+@given(st.lists(st.tuples(st.floats(0, 5), st.sampled_from(["loose", "one group", "another"]))))
+def test_banded_durations_are_in_order_with_the_others(placed):
+    groups = defaultdict(list)
+    for seconds, group in placed:
+        groups[None if group == "loose" else (group, seconds // 1)].append(seconds)
+    others = sorted(groups.pop(None, []))
+    bands = [Band(number, min(each), len(each), json.dumps(each)) for (_, number), each in groups.items()]
+
+    assert list(Ordered(bands, others)) == sorted(seconds for seconds, _ in placed)
 
 
 def approximately(text):

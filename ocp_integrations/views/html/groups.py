@@ -142,6 +142,7 @@ def _group(columns: Columns, runs: RunSums, spends: dict[Key, Spend]) -> Json:
     row = whole_row(columns, runs, spends)
     stats, spend = row.stats, row.spend
     assert stats is not None
+    durations = stats.sums.ordered_durations()
     return {
         "workflow": columns["workflow"],
         "outcome": "outside" if columns["outside_runs"] else columns["result"],
@@ -151,8 +152,8 @@ def _group(columns: Columns, runs: RunSums, spends: dict[Key, Spend]) -> Json:
         "runs": stats.runs,
         "accepted": stats.accepted,
         "decided": stats.decided,
-        "seconds": round(sum(stats.sums.durations), 6),
-        "timed": len(stats.sums.durations),
+        "seconds": round(sum(durations), 6),
+        "timed": len(durations),
         "cost": price(spend),
         "rework": price(row.rework),
         "runCost": price(stats.spend),
