@@ -12,7 +12,7 @@ from ocp_integrations.shim import guarded, ignoring
 
 
 def send(wrapped: Any, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    sent = _start(*args, **kwargs)
+    sent = _start(client, *args, **kwargs)
     if sent is None:
         return wrapped(*args, **kwargs)
     if sent.refusal is not None:
@@ -24,7 +24,7 @@ def send(wrapped: Any, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any
 
 
 async def send_async(wrapped: Any, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    sent = _start(*args, **kwargs)
+    sent = _start(client, *args, **kwargs)
     if sent is None:
         return await wrapped(*args, **kwargs)
     if sent.refusal is not None:
@@ -36,10 +36,13 @@ async def send_async(wrapped: Any, client: Any, args: tuple[Any, ...], kwargs: d
 
 
 @guarded
-def _start(request: Any, **_: Any) -> Try | None:
+def _start(client: Any, request: Any, **_: Any) -> Try | None:
     url, body = request.url, _body_of(request)
     endpoint = model_endpoint(request.method, url.host, url.path, request.headers, body)
-    return None if endpoint is None else start_try(endpoint, body)
+    sent = None if endpoint is None else start_try(endpoint, body)
+    if sent is not None:
+        sent.is_to_own_app = hasattr(client._transport, "app")
+    return sent
 
 
 def _body_of(request: Any) -> Body:

@@ -84,7 +84,9 @@ def start_try(endpoint: Endpoint, body: Body) -> "Try | None":
         return None
     # A signal handler's exception can leave a try sending for good, which must not hide later runs' requests.
     if (outer := sending_try()) and outer.place and outer.place[0] is run:
-        return None
+        if not outer.is_to_own_app:
+            return None
+        outer.end(REPLAYED)  # what the app asks of a model is the spend, and its own reply is not
     exchange = exchange_for(endpoint, body)
     return None if exchange is None else Try(run, step_key, within, exchange, endpoint.is_poll)
 
@@ -104,6 +106,7 @@ class Try:
         refusal: The error to raise instead of sending, when a limit has been reached.
         place: The run and the step that pay, until it has ended.
         pool: The urllib3 pool that is sending it.
+        is_to_own_app: Whether a web app in this process answers it, as under FastAPI's `TestClient`.
     """
 
     __slots__ = (
@@ -113,6 +116,7 @@ class Try:
         "_within",
         "exchange",
         "is_sending",
+        "is_to_own_app",
         "place",
         "pool",
         "refusal",
@@ -123,7 +127,7 @@ class Try:
     ) -> None:
         self.exchange, self._is_poll, self._within = exchange, is_poll, within
         self.place: tuple[LiveRun, int | None] | None = run, step_key
-        self.is_sending = False
+        self.is_sending = self.is_to_own_app = False
         self.pool: object = None
         self.refusal: LimitExceeded | None = None
         if has_limit(run) and not is_poll:
