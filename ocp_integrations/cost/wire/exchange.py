@@ -16,6 +16,8 @@ from ocp_integrations.cost.wire.bodies import Asked, Body, decoded
 from ocp_integrations.cost.wire.endpoints import Endpoint
 from ocp_integrations.cost.wire.openai_usage import gateways_usd
 
+_NO_GATEWAYS = ("openai", "anthropic")  # on their own hosts, a search of the headers would be wasted
+
 
 class Exchange:
     """Reads the reply to one request, and never raises on what a server sends. Each format has a subclass.
@@ -43,7 +45,7 @@ class Exchange:
     def whole(self, body: bytes, header: Header) -> Reply:
         """The `Reply` in a response with a 2xx status, from its decompressed body."""
         reply = self._completed(self._whole(body, header))
-        usd = gateways_usd(header)
+        usd = None if self._endpoint.provider in _NO_GATEWAYS else gateways_usd(header)
         return reply if usd is None or reply.partial or reply.kind != "billed" else replace(reply, usd=usd)
 
     def event(self, data: bytes) -> None:
@@ -61,8 +63,8 @@ class Exchange:
             return CUT_SHORT
         reply = self._completed(self._streamed(header, *self._marked.values()))
         self._first, self._marked = b"", {}
-        usd = gateways_usd(header)
-        return replace(reply, usd=usd) if usd and reply.kind == "billed" else reply
+        usd = gateways_usd(header, is_stream=True)
+        return replace(reply, usd=usd) if usd is not None and reply.kind == "billed" else reply
 
     def _whole(self, body: bytes, header: Header) -> Reply:
         return type(self)._reader(decoded(body, self._shape))

@@ -9,6 +9,7 @@ from ocp_integrations.cost.fields import Other, dollars, field, shaped
 from ocp_integrations.cost.tokens import Tokens, checked_tokens, is_count
 
 _TICKS_PER_DOLLAR = 10**10
+_CACHE_HEADERS = ("cf-aig-cache-status", "x-portkey-cache-status", "helicone-cache")
 
 
 class _Details(Struct, gc=False):
@@ -167,10 +168,17 @@ def reported_usd(usage: Any, *, through_litellm: bool = False) -> float | None:
     return None if upstream is None else charged + upstream
 
 
-def gateways_usd(header: Callable[[str], Any]) -> float | None:
-    """What LiteLLM's proxy states in a header. For a stream it sends 0, before the cost is known."""
+def gateways_usd(header: Callable[[str], Any], *, is_stream: bool = False) -> float | None:
+    """What a gateway's headers say that a request cost.
+
+    A hit in its cache is free, though the body has the usage of the request that paid for it.
+    """
+    for name in _CACHE_HEADERS:
+        if str(header(name)).endswith("HIT"):
+            return 0.0
     stated = header("x-litellm-response-cost")
     try:
-        return dollars(float(stated)) if isinstance(stated, str) else None
+        usd = dollars(float(stated)) if isinstance(stated, str) else None
     except ValueError:
         return None
+    return None if is_stream and not usd else usd  # a stream gets a 0, before its cost is known
