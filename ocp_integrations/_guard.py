@@ -15,6 +15,10 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _OUR_MODULES = "ocp_integrations."
+_FAULT = (
+    "%s raised %s at %s. Your program goes on, but this run's record may be incomplete. "
+    "Please report it with this line (%s). OCP_DISABLED=1 switches recording off."
+)
 # A fault's warning gives the version of each of these packages whose module (the key) is imported.
 _PACKAGES = {
     "langgraph": "langgraph",
@@ -87,16 +91,9 @@ def report_fault(hook: str, error: BaseException) -> None:
         f"{frame.f_globals.get('__name__')}:{line}" for frame, line in traceback.walk_tb(error.__traceback__)
     ]
     name = type(error).__name__
-    logger.debug("%s raised %s at %s", hook, name, " > ".join(lines))
-    warn_once(
-        ("fault", hook, type(error)),
-        "%s raised %s at %s. Your program goes on, but this run's record may be incomplete. "
-        "Please report it with this line (%s). OCP_DISABLED=1 switches recording off.",
-        hook,
-        name,
-        " > ".join(lines[-4:]),
-        _Versions(),
-    )
+    with ignoring(Exception):  # the fault may be that a log handler raises
+        logger.debug("%s raised %s at %s", hook, name, " > ".join(lines))
+        warn_once(("fault", hook, type(error)), _FAULT, hook, name, " > ".join(lines[-4:]), _Versions())
 
 
 class _Versions:

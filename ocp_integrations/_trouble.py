@@ -1,6 +1,7 @@
 """The `ocp_integrations` logger, and warnings that are given once."""
 
 import logging
+from contextlib import suppress
 
 logger = logging.getLogger("ocp_integrations")
 
@@ -19,4 +20,5 @@ def warn_once(kind: object, message: str, *args: object) -> None:
     if kind not in given and len(given) < _MOST_OF_A_FAMILY:
         given.add(kind)
         is_last = len(given) == _MOST_OF_A_FAMILY
-        logger.warning(message + " Further warnings of this kind are left out." * is_last, *args)
+        with suppress(ValueError):  # the host has closed stderr
+            logger.warning(message + " Further warnings of this kind are left out." * is_last, *args)

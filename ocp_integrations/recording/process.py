@@ -13,6 +13,7 @@ from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.recording.blocking import call_blocking
 from ocp_integrations.storage import locks, service
 
+has_exited = False  # our exit hook has begun, and will not run again
 _before_flush: dict[Callable[[], object], Callable[[], object]] = {}
 
 
@@ -105,6 +106,8 @@ def _at_worker_exit() -> None:
 
 
 def _at_exit(**_: object) -> None:
+    global has_exited
+    has_exited = True
     # Ctrl-C or a signal handler's exception ends the wait. Raised from here, it would only be printed.
     with suppress(BaseException):
         _release_held_runs()

@@ -9,9 +9,9 @@ from time import time
 from ocp_integrations._guard import guarded
 from ocp_integrations.document.vocabulary import EXT, OUTSIDE_RUNS
 from ocp_integrations.mapping.facts import Noted
+from ocp_integrations.recording import process
 from ocp_integrations.recording.bookkeeping import after_fork
 from ocp_integrations.recording.live import LiveRun
-from ocp_integrations.recording.process import before_flush
 from ocp_integrations.recording.recorder import RunRecorder
 
 _MINUTE = 60
@@ -21,7 +21,7 @@ class StrayRuns:
     def __init__(self) -> None:
         self._open: dict[tuple[int, RunRecorder], LiveRun] = {}
         after_fork(self._open.clear)
-        before_flush(self.close)
+        process.before_flush(self.close)
 
     def current(self, recorder: RunRecorder) -> LiveRun:
         key = int(time() // _MINUTE), recorder
@@ -34,7 +34,7 @@ class StrayRuns:
         run = self._open.setdefault(key, new)
         if run is new:
             self._close_later(key)
-            if _is_pool_worker():  # it may be killed, so store each request as it ends
+            if process.has_exited or _is_pool_worker():  # no hook will close it, so store as it goes
                 new.release()
         else:  # another thread was first
             new.release()
