@@ -63,7 +63,7 @@ def install(**options: Unpack[Options]) -> Installation:
 def fallback_recorder() -> RunRecorder | None:
     """The recorder for a framework's call that has no set-up of its own; None if it is not to be recorded."""
     if recorder := installed.newest():
-        return recorder.without_options() if recorder.enabled and not _is_left_of_a_stopped_run() else None
+        return recorder.without_options if recorder.enabled and not _is_left_of_a_stopped_run() else None
     run = context.whereabouts()[0]
     return None if run is None else RunRecorder.inside(run)
 

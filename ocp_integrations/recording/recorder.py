@@ -1,5 +1,6 @@
 """`RunRecorder`, through which every framework reports its calls."""
 
+from functools import cached_property
 from typing import Self, Unpack
 
 from ocp_integrations._guard import guarded
@@ -88,6 +89,7 @@ class RunRecorder:
         """A recorder with these options, and `lower`'s for those that are not set here."""
         return self._made(self._ambient, overlay(self._given, lower._given))
 
+    @cached_property
     def without_options(self) -> "RunRecorder":
         return self._made(self._ambient, {})
 
