@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _COUNTS = MEASURES[: MEASURES.index("usd")]
 _DOLLARS = ["coalesce(sum(usd), 0)", "coalesce(sum(usd * usd), 0)"]
-_BAND = "floor(64 * log2(greatest(seconds, 0.25)))"  # each is about 1% wide
+_BAND = "floor(64 * log2(greatest(seconds, 0.001)))"  # each is about 1% wide
 
 
 def archived_sums(

@@ -169,9 +169,12 @@ class ToolUse(Record):
     seconds: Amount = 0.0
 
 
+_decode_tools = msgspec.json.Decoder(dict[str, ToolUse], strict=False).decode
+
+
 class AttemptExt(Record):
     unmetered_requests: Count = field(default=0, name=v.UNMETERED_REQUESTS)
-    tools: Any = field(default=None, name=v.TOOLS)
+    tools: msgspec.Raw = field(default=msgspec.Raw(), name=v.TOOLS)
     opencode: Any = field(default=None, name="dev.loopmath.adapter.opencode")
     pi: Any = field(default=None, name="dev.loopmath.adapter.pi")
     omp: Any = field(default=None, name="dev.loopmath.adapter.omp")
@@ -240,7 +243,10 @@ class Attempt(Record):
 
     @property
     def tools(self) -> dict[str, ToolUse]:
-        return _tolerant(self.ext.tools, dict[str, ToolUse]) or {} if self.ext else {}
+        try:
+            return _decode_tools(self.ext.tools) if self.ext and self.ext.tools else {}
+        except ValueError:  # misshapen, which must not keep the run from being read
+            return {}
 
 
 class Node(Record):

@@ -15,7 +15,16 @@ from msgspec.structs import astuple
 
 import ocp_integrations as ocp
 from ocp_integrations.archive import archive_runs, writing
-from ocp_integrations.reading import DIMENSIONS, Corpus, Selection, caching, question_sql, report, reports
+from ocp_integrations.reading import (
+    DIMENSIONS,
+    Corpus,
+    Selection,
+    archived_sums,
+    caching,
+    question_sql,
+    report,
+    reports,
+)
 from ocp_integrations.reading.database import Database
 from ocp_integrations.reading.durations import Band, Ordered
 from ocp_integrations.reading.sums import Question
@@ -197,6 +206,7 @@ def test_the_database_gives_only_the_dearest_rows_whatever_the_keys(place, monke
     monkeypatch.setattr(reports, "_MOST_ARCHIVED_ROWS", 3)
     monkeypatch.setattr(question_sql, "_RANKING_MEMORY", "400kB")  # so that it ranks in shares
     monkeypatch.setattr(question_sql, "_SHARES", (1, 3))
+    monkeypatch.setattr(archived_sums, "_BAND", "0")  # else their number would depend on the machine's speed
 
     assert report(Corpus(), by, 3).to_json() == expected
     by_default = caching(Corpus(), by)
