@@ -153,7 +153,8 @@ def time_archived(folder: Path, one_run: Path, repeats: int, only: str) -> None:
 
 def time_loose(folder: Path, repeats: int) -> None:
     facts = json.loads((folder / ".facts").read_text())
-    whole = measured([*OCP, "report", "--json"], folder, 1)
+    # The quicker of two, since the first may have to fetch the files from the disk.
+    whole = min(measured_once([*OCP, "report", "--json"], folder) for _ in range(2))
     if json.loads(whole.output)["runs"] != facts["runs"]:
         sys.exit("The report missed runs")
     print(f"{facts['runs']:,} loose runs of {stored_runs.LOOSE_DAYS} days, {facts['bytes'] / 1e6:,.0f} MB")

@@ -13,6 +13,7 @@ from functools import cached_property
 from heapq import nlargest, nsmallest
 from itertools import chain, filterfalse
 from math import inf
+from operator import itemgetter
 
 from ocp_integrations.document.vocabulary import DOCUMENT_SUFFIX
 from ocp_integrations.reading.run import RunRecord
@@ -25,6 +26,7 @@ _ID_NAME = re.compile(rf"({TIMED_ID}|{_UUID}|(trace_|run-)[0-9a-f]{{32}})[\w.-]*
 _TIMED_LENGTH = len("20260501-100000-00000z-0123456789ab.ocp.json")
 _SECOND = slice(-_TIMED_LENGTH, len("20260501-100000") - _TIMED_LENGTH)  # where the time is in a timed name
 _MARK = -len("z-0123456789ab.ocp.json")
+_random_end = itemgetter(slice(_MARK + 1, None))
 _SECOND_FORMAT = "%Y%m%d-%H%M%S"
 
 _MAX_SKEW_SECONDS = 3600  # between the clocks of a writer and of the store
@@ -80,38 +82,36 @@ class Index:
         """The documents whose names do not look like ids, so that they may hold any run."""
         return [file for file in self._others if not _ID_NAME.fullmatch(file.base_name)]
 
-    def sample(self) -> Iterator[File]:
+    @cached_property
+    def sample(self) -> list[File]:
         """A few documents of each kind of name, to check that names tell the truth.
 
         They are chosen by the ends of their names, which are random, and the same in any copy.
         """
+        found = nsmallest(_SAMPLES, self._others, key=lambda file: file.name[::-1])
         for tree, names in self._timed.items():
             unmarked = [name for name in names if name[_MARK] != "z"]
             for some in (names, unmarked):
-                yield from (File(tree, name) for name in nsmallest(_SAMPLES, some, key=_backwards))
-        yield from nsmallest(_SAMPLES, self._others, key=lambda file: _backwards(file.name))
+                found += (File(tree, name) for name in nsmallest(_SAMPLES, some, key=_random_end))
+        return found
 
     def start_of_last_named(self, count: int) -> float:
         """The epoch time since which `count` runs began, by their names; -inf if that leaves none out."""
-        return epoch_of(self._seconds[-count]) if count < len(self._seconds) else -inf
+        seconds = self._last_seconds(count + 1)
+        return epoch_of(seconds[-2]) if len(seconds) > count else -inf
 
     def start_of_latest(self, count: int) -> float:
         """A guess at an epoch time since which `count` runs began; -inf if there may be fewer."""
-        starts = nlargest(count, chain(map(epoch_of, self._seconds[-count:]), self._write_times))
+        starts = nlargest(count, chain(map(epoch_of, self._last_seconds(count)), self._write_times))
         # A pipe's write time is infinite.
         return min(starts[-1], time.time()) if len(starts) == count else -inf
 
-    @cached_property
-    def _seconds(self) -> list[str]:
-        return sorted(name[_SECOND] for names in self._timed.values() for name in names)
+    def _last_seconds(self, count: int) -> list[str]:
+        return nlargest(count, map(itemgetter(_SECOND), chain(*self._timed.values())))
 
     @cached_property
     def _write_times(self) -> list[float]:
         return [tree.written(name) for tree, name in self._others]
-
-
-def _backwards(name: str) -> str:
-    return name[::-1]
 
 
 def is_misnamed(file: File, run: RunRecord, started: datetime | None) -> bool:

@@ -135,7 +135,7 @@ class Survey(Generic[T]):
             self._read(chain(index.named(starts), index.freely_named()))
         if self.has_read_all:
             return
-        self._read(index.sample())
+        self._read(index.sample)
         if active > -inf:  # a name does not tell when a run ended
             recent = written_since(active, index.started_in(since, until))
             self._search(recent, partial(is_active_since, iso_second(active)))
