@@ -9,13 +9,16 @@ import os
 import sys
 import time
 from _queue import Empty, SimpleQueue  # gevent replaces those of `queue`
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
+from logging import LogRecord
 from typing import Any, TypeVar
 
 from ocp_integrations import _forks, _guard
+from ocp_integrations._trouble import logger
 
 T = TypeVar("T")
 
@@ -28,6 +31,10 @@ in_background: ContextVar[bool] = ContextVar("ocp_in_background", default=False)
 Mailbox = SimpleQueue[Callable[["Mailbox"], None]]  # a thread's next job, which is given the mailbox
 _idle: list[Mailbox] = []  # starting a thread costs several times as much as waking one
 _forks.in_child(_idle.clear)
+
+_hub: Any = None  # gevent's, in the main thread
+_for_greenlets: deque[Callable[[], object]] = deque()
+_forks.in_child(_for_greenlets.clear)
 
 
 class Worker:
@@ -93,8 +100,11 @@ class Worker:
 
 
 def _free_thread() -> Mailbox:
+    global _hub
     if sys.is_finalizing():
         raise RuntimeError("idle threads will never run again")
+    if (gevent := _gevent()) and gevent.get_hub().main_hub:
+        _hub = gevent.get_hub()
     with _guard.ignoring(IndexError):
         return _idle.pop()
     mailbox: Mailbox = SimpleQueue()
@@ -110,6 +120,35 @@ def _serve(mailbox: Mailbox) -> None:
         except Empty:
             with suppress(ValueError):  # someone has just taken this thread, and is about to give it a job
                 return _idle.remove(mailbox)
+
+
+def call_host(call: Callable[[], object]) -> None:
+    """Run the host's code, such as a callback or a log handler. Under gevent, leave it to a greenlet.
+
+    A patched lock that one of our threads shares with greenlets can lose a wake-up, and hang them all.
+    """
+    if _hub is None or not in_background.get():
+        call()
+    else:
+        _for_greenlets.append(call)
+        _hub.loop.run_callback_threadsafe(sys.modules["gevent"].spawn, finish_host_calls)
+
+
+def finish_host_calls() -> None:
+    """Make the calls that `call_host` left to greenlets."""
+    while _for_greenlets:
+        with _guard.ignoring(IndexError, AssertionError):  # another caller took it; the hub refuses to wait
+            _for_greenlets.popleft()()
+
+
+def _may_log_here(record: LogRecord) -> bool:
+    if _hub is None or not in_background.get():
+        return True
+    call_host(partial(logger.handle, record))
+    return False
+
+
+logger.addFilter(_may_log_here)
 
 
 def pause(seconds: float) -> None:

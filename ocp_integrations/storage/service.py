@@ -13,7 +13,7 @@ from ocp_integrations._trouble import logger, warn_once
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping.facts import RunEnded
 from ocp_integrations.storage import names, parts
-from ocp_integrations.storage.background import UNTIL_WOKEN, Worker, in_background, pause
+from ocp_integrations.storage.background import UNTIL_WOKEN, Worker, finish_host_calls, in_background, pause
 from ocp_integrations.storage.draft import Draft, State
 from ocp_integrations.storage.location import Destination
 from ocp_integrations.storage.outbox import Announcement, Entry, Outbox, next_ticket
@@ -124,6 +124,7 @@ class Storage:
         flushes = [outbox.flushing(ticket, persist=persist) for outbox in outboxes]
         while (flushes := [each for each in flushes if next(each, False)]) and has_waited():
             pass
+        finish_host_calls()
         return not (closing or self._lossy_outputs or any(each.is_behind(ticket) for each in outboxes))
 
     def wait_for_queued(self, name: str, timeout: float) -> None:

@@ -1,7 +1,7 @@
 """Callbacks for each stored document: `on_document`, and the sinks that are added, such as metrics."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
@@ -10,6 +10,7 @@ from ocp_integrations import _forks
 from ocp_integrations._guard import guarded, ignoring, raise_if_hosts
 from ocp_integrations._trouble import warn_once
 from ocp_integrations.document.vocabulary import DOCUMENT_SUFFIX, Json
+from ocp_integrations.storage.background import call_host
 from ocp_integrations.storage.location import Store, is_url
 from ocp_integrations.storage.tree import TOMBSTONE
 
@@ -99,7 +100,7 @@ class Writes:
             change = self.changes.pop(0)
             change.source = self._source
             for sink in tuple(_sinks.values()):
-                sink(change, options)
+                call_host(partial(sink, change, options))
 
     def _prepare(self, name: str, change: Change) -> bytes:
         """Store a change's parts first, so that no document lists a missing one.

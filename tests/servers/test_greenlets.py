@@ -1,7 +1,9 @@
-"""The run follows work into gevent's greenlets."""
+"""The run follows work into gevent's greenlets, and the host's code runs only in them."""
 
 import subprocess
 import sys
+
+import pytest
 
 PROGRAM = """
 from gevent import monkey; monkey.patch_all()
@@ -31,3 +33,38 @@ def test_spend_goes_to_the_step_that_spawned_it_and_a_pools_thread_keeps_no_run(
 
     assert (result.returncode, result.stderr) == (0, "")
     assert [(each["node"], each["cost"]["requests"]) for each in runs.one()["attempts"]] == [("index", 5)]
+
+
+DROPS_A_RUN = """
+from gevent import monkey; monkey.patch_all()
+import logging, gevent.event, ocp_integrations as ocp
+
+system_thread = monkey.get_original("_thread", "get_ident")
+threads, messages, is_stored = set(), [], gevent.event.Event()
+
+class Handler(logging.Handler):
+    def emit(self, record):
+        threads.add(system_thread())
+        messages.append(record.getMessage())
+
+def on_document(document):
+    threads.add(system_thread())
+    is_stored.set()
+
+logging.basicConfig(level=logging.DEBUG, handlers=[Handler()])
+recorder = ocp.RunRecorder(on_document=on_document)
+recorder.start_call(ocp.Workflow("desk", harness="mine")).start_step("index")
+assert {wait}
+assert is_stored.is_set() and any(each.startswith("Stored run") for each in messages)
+assert threads == {{system_thread()}}
+"""
+
+
+@pytest.mark.parametrize("wait", ["is_stored.wait(60)", "ocp.flush()"])
+def test_our_threads_leave_log_handlers_and_callbacks_to_greenlets(runs, wait):
+    """They take gevent's locks, which can hang the host when a system thread shares them."""
+    program = DROPS_A_RUN.format(wait=wait)
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+
+    assert (result.returncode, result.stderr) == (0, "")
+    assert len(runs.all()) == 1
