@@ -18,7 +18,6 @@ from ocp_integrations.shim import (
     fallback_recorder,
     guarded,
     has_limit,
-    limit_reached,
     logger,
 )
 
@@ -129,8 +128,8 @@ class Callbacks(BaseCallbackHandler):
         parent = scopes.get(parent_key)
         outer = parent or ambient_scope()
         is_node = parent is not None and parent.kind == "graph" and parent.key == parent_key
-        if outer is not None and (stop := limits.stop_in(outer.tree)):
-            return limits.out_of_node(stop) if is_node else limits.inside_node(outer.tree, stop)
+        if outer is not None and (stop := limits.stop_at_start(outer.tree, key)):
+            return limits.out_of_node(stop) if is_node else limits.inside_node(outer.tree, key, stop)
         if parent is not None and is_node:
             parent.task_started(key, name, metadata, inputs)
         elif frame := events.starting_graph():
@@ -164,12 +163,10 @@ class Callbacks(BaseCallbackHandler):
         if outer is None:
             return None
         place = place_in(outer)
-        if has_limit(place.run):
-            if stop := limit_reached(place.run):
-                for each in earlier:
-                    each.end(None, NeverSent())
-                return _refuse(key, outer, stop)
-            limits.watch_request(outer.tree, key)
+        if has_limit(place.run) and (stop := limits.stop_of_request(outer.tree, key, place.run)):
+            for each in earlier:
+                each.end(None, NeverSent())
+            return _refuse(key, outer, stop)
         metadata = given.get("metadata")
         if prompts is None:
             metadata = of_decision_model(metadata)
@@ -188,7 +185,7 @@ class Callbacks(BaseCallbackHandler):
         if outer is None:
             return None
         key, place = key_of(run_id), place_in(outer)
-        if stop := limits.stop_in(outer.tree):
+        if stop := limits.stop_at_start(outer.tree, key):
             return _refuse(key, outer, stop)
         if tool:
             ToolCall(key, outer, place, tool["name"])
@@ -256,7 +253,7 @@ def _refuse(key: int, outer: Scope, stop: LimitExceeded) -> BaseException:
         event.close_unsent()
     if outer.key == key:
         outer.end(None, stop)
-    return limits.inside_node(outer.tree, stop)
+    return limits.inside_node(outer.tree, key, stop)
 
 
 @guarded

@@ -3,6 +3,7 @@
 Callbacks raise the error, in the form that gets furthest at each level:
 
 - Inside a node or a chain it is a `Halt`, which no `with_retry`, fallback or `except Exception` catches.
+  In a background task or thread it is `LimitExceeded`, since a `Halt` would only kill the worker.
 - Out of a node it is LangGraph's own kind of signal. `RetryPolicy` and error handlers pass that by, and
   the other nodes of the step are not canceled, so their requests finish.
 - Out of the root it is `LimitExceeded`.
@@ -11,12 +12,13 @@ Callbacks raise the error, in the form that gets furthest at each level:
 import asyncio
 import logging
 from functools import cache, partial
+from threading import current_thread, get_ident
 from time import monotonic
 
 from ocp_integrations.langgraph import deferring
 from ocp_integrations.langgraph.events import current_event
 from ocp_integrations.langgraph.scopes import Scope, Tree
-from ocp_integrations.shim import Halt, LimitExceeded, has_limit, stopped_by
+from ocp_integrations.shim import Halt, LimitExceeded, LiveRun, has_limit, limit_reached, stopped_by
 
 _MOST_SECONDS_TO_DRAIN = 120
 _SECONDS_BETWEEN_LOOKS = 0.01
@@ -41,8 +43,39 @@ def stop_in(tree: Tree) -> LimitExceeded | None:
     return stopped_by(run) if run is not None and has_limit(run) else None
 
 
-def inside_node(tree: Tree, stop: LimitExceeded) -> BaseException:
-    return Halt(stop) if tree.catches_halt else stop
+def stop_at_start(tree: Tree, key: int) -> LimitExceeded | None:
+    """`stop_in`, for the LangChain run `key` that is starting."""
+    run = tree.run
+    if run is None or not has_limit(run):
+        return None
+    _note_background(tree, key)
+    return stopped_by(run)
+
+
+def stop_of_request(tree: Tree, key: int, run: LiveRun) -> LimitExceeded | None:
+    """The error that refuses the model call `key`, which is starting under a limit."""
+    _note_background(tree, key)
+    stop = limit_reached(run)
+    if stop is None and (task := deferring.current_task()) and id(task) != tree.root_task_id:
+        tree.request_tasks[key] = task  # for `_drain`: once `gather` has raised, nothing else waits for it
+    return stop
+
+
+def _note_background(tree: Tree, key: int) -> None:
+    """Note a run whose task or thread hands a `BaseException` to no one, such as a queue's worker.
+
+    A node that waits for a dead worker's queue would hang. This is checked at the run's start, because
+    LangChain reports an async run's end from another task.
+    """
+    task, target = deferring.current_task(), getattr(current_thread(), "_target", None)
+    is_awaited = task is None or id(task) == tree.root_task_id or getattr(task, "_callbacks", True)
+    has_future = getattr(target, "__module__", None) == "concurrent.futures.thread"
+    if not (is_awaited and (has_future or get_ident() == tree.root_thread_id)):
+        tree.in_background.add(key)
+
+
+def inside_node(tree: Tree, key: int, stop: LimitExceeded) -> BaseException:
+    return Halt(stop) if tree.catches_halt and key not in tree.in_background else stop
 
 
 def out_of_node(stop: LimitExceeded) -> BaseException:
@@ -73,7 +106,8 @@ def pass_on(scope: Scope, key: int, error: BaseException | None, stop: LimitExce
     elif error is None:
         return None  # a reply that was paid for still reaches its caller
     else:
-        raised = out_of_node(stop) if scope.kind == "task" and scope.key == key else inside_node(tree, stop)
+        is_node = scope.kind == "task" and scope.key == key
+        raised = out_of_node(stop) if is_node else inside_node(tree, key, stop)
     if type(raised) is type(error):
         return None
     if error is not None and unwrapped(error) is error:
@@ -83,15 +117,6 @@ def pass_on(scope: Scope, key: int, error: BaseException | None, stop: LimitExce
         return raised
     deferring.raise_last(event, raised)
     return None
-
-
-def watch_request(tree: Tree, key: int) -> None:
-    """Remember a model call's asyncio task for `_drain`.
-
-    Once `gather` has raised, nothing else waits for it.
-    """
-    if (task := deferring.current_task()) and id(task) != tree.root_task_id:
-        tree.request_tasks[key] = task
 
 
 async def _drain(tree: Tree) -> None:

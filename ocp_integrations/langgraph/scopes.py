@@ -2,6 +2,7 @@
 
 import sys
 from asyncio import Task
+from threading import get_ident
 from typing import Any, ClassVar, Literal
 from uuid import UUID
 
@@ -47,7 +48,7 @@ class Tree:
 
     def __init__(self, key: int, root_id: UUID, recorder: RunRecorder, sources: list[RunRecorder]) -> None:
         self.root_key, self.root_id = key, root_id
-        self.root_task_id = id(current_task())
+        self.root_task_id, self.root_thread_id = id(current_task()), get_ident()
         self.recorder = recorder
         self.sources = sources  # the recorders whose options `recorder` has
         self.keys: list[int] = []
@@ -56,6 +57,7 @@ class Tree:
         self.replies: dict[object, tuple[int, str | None]] = {}
         # under a limit: the tasks of the async model calls in flight
         self.request_tasks: dict[int, Task[Any]] = {}
+        self.in_background: set[int] = set()  # under a limit: the runs that must not raise a `Halt`
 
     def add(self, key: int, scope: "Scope") -> None:
         scopes[key] = scope

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from contextlib import suppress
+from multiprocessing.pool import ThreadPool
 
 import openai
 import pytest
@@ -12,7 +13,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import RunnableLambda
-from langchain_core.tools import tool
+from langchain_core.tools import StructuredTool, tool
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
 from langgraph.prebuilt import ToolNode
@@ -156,6 +157,65 @@ async def test_the_tasks_that_a_stopped_node_leaves_behind_are_refused(setup, pr
 
     assert (len(provider.asked), ext(runs.one()["run"], "ending")) == (1, "stopped")
     assert "Error in" not in caplog.text
+
+
+async def raw_client_async(prompt):
+    raw_client(prompt)
+
+
+SPENDERS = {
+    "model": gpt,
+    "chain": lambda: RunnableLambda(str) | gpt(),
+    "tool": lambda: StructuredTool.from_function(raw_client, raw_client_async, description="Spends."),
+}
+
+
+@pytest.mark.parametrize("spender", SPENDERS)
+async def test_a_node_that_waits_for_a_queues_worker(setup, provider, runs, spender):
+    runnable, queue = SPENDERS[spender](), asyncio.Queue()
+
+    async def work():
+        while True:
+            prompt = await queue.get()
+            with suppress(Exception):
+                await runnable.ainvoke(prompt)
+            queue.task_done()
+
+    async def node(state):
+        for _ in range(4):
+            queue.put_nowait(PROMPT)
+        worker = asyncio.create_task(work())
+        await queue.join()
+        worker.cancel()
+
+    with pytest.raises(ocp.LimitExceeded):
+        await setup.compile(only(node), max_requests=1).ainvoke({}, setup.config())
+    assert (len(provider.asked), ext(runs.one()["run"], "ending")) == (1, "stopped")
+
+
+@pytest.mark.parametrize("spender", SPENDERS)
+def test_a_node_that_waits_for_a_pool_without_futures(setup, provider, runs, spender):
+    def node(state):
+        with ThreadPool(1) as pool:
+            pool.map(SPENDERS[spender]().invoke, [PROMPT] * 4)
+
+    with pytest.raises(ocp.LimitExceeded):
+        setup.run(only(node), max_requests=1)
+    assert (len(provider.asked), ext(runs.one()["run"], "ending")) == (1, "stopped")
+
+
+async def test_a_gathered_task_that_never_gives_up(setup, provider):
+    async def ask():
+        while True:
+            with suppress(Exception):
+                await gpt().ainvoke(PROMPT)
+
+    async def node(state):
+        await asyncio.gather(ask())
+
+    with pytest.raises(ocp.LimitExceeded):
+        await setup.compile(only(node), max_requests=1).ainvoke({}, setup.config())
+    assert len(provider.asked) == 1
 
 
 @newest_only
