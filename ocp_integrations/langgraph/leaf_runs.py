@@ -115,7 +115,7 @@ class ModelCall(Leaf):
     def _passes_on(self, reply: Reply, tokens: Tokens) -> bool:
         """Whether this reply only repeats that of an inner model, as a gateway's or a router model's does."""
         own = self._request.key, self._provider
-        answer = self.place, reply.response_id, tokens.all_input, tokens.output
+        answer = self.place.step_key, reply.response_id, tokens.all_input, tokens.output
         key, provider = self.tree.replies.setdefault(answer, own)
         return key > own[0] and provider != own[1]
 

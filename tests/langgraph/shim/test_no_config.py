@@ -5,6 +5,7 @@ import logging
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler, CallbackManager
@@ -107,6 +108,17 @@ def test_nothing_changes_outside(recording, runs):
         assert len(handlers_in_a_node()) == 1
     assert handlers_in_a_node() == []
     assert len(runs.all()) == 1
+
+
+def test_a_model_in_a_nodes_plain_thread_pool_is_charged_to_the_node(provider, runs):
+    def node(state):
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(gpt().invoke, [PROMPT] * 3))
+
+    with ocp.install():
+        line(node=node).compile().invoke({"log": []})
+    (only,) = runs.one()["attempts"]
+    assert (only["id"], only["cost"]["requests"], ext(only, "unmetered_requests")) == ("node.a1", 3, None)
 
 
 def test_a_block_leaves_other_threads_alone(runs):
