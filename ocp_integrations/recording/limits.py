@@ -60,9 +60,7 @@ class RunLimit:
 
     def _running_totals(self, run: LiveRun) -> RunningTotals:
         if run.lacks_earlier:
-            message = (
-                "The paused part of a run was not found in its output, so its limit counts from the resume."
-            )
+            message = "A resumed run had ended or is not in its output, so its limit counts from the resume."
             warn_once("limit without pause", message)
         return run.running_totals()
 
