@@ -123,17 +123,17 @@ def is_misnamed(file: File, run: RunRecord, started: datetime | None) -> bool:
     return not file.base_name.startswith(run.id) and _ID_NAME.fullmatch(file.base_name) is not None
 
 
-def written_since(since: float, files: Iterable[File]) -> list[File]:
+def written_since(since: float, files: Iterable[File], skew: float = _MAX_SKEW_SECONDS) -> list[File]:
     """The files that were written late enough to hold something from the epoch time `since` on."""
     if since == -inf:
         return list(files)
-    oldest = oldest_write(since)
+    oldest = oldest_write(since, skew)
     return [file for file in files if file.tree.written(file.name) >= oldest]
 
 
-def oldest_write(since: float) -> float:
+def oldest_write(since: float, skew: float = _MAX_SKEW_SECONDS) -> float:
     """The earliest write time of a file that holds something from `since` on, allowing for clock skew."""
-    return min(since, time.time()) - _MAX_SKEW_SECONDS
+    return min(since, time.time()) - skew
 
 
 def day_in(run_id: str) -> str | None:

@@ -40,6 +40,8 @@ _BATCH_FAMILIES = 2000
 # Searching this many takes a fraction of a second.
 _FEW_FILES = 20_000
 _FEW_OBJECTS = 20
+# For finding the run that ended last. Clocks that differ by more could not tell which one that is anyway.
+_USUAL_SKEW_SECONDS = 60
 _CLASH = "a run that began differently has the same id, %r"
 
 
@@ -137,7 +139,7 @@ class Survey(Generic[T]):
             return
         self._read(index.sample)
         if active > -inf:  # a name does not tell when a run ended
-            recent = written_since(active, index.started_in(since, until))
+            recent = written_since(active, index.started_in(since, until), _USUAL_SKEW_SECONDS)
             self._search(recent, partial(is_active_since, iso_second(active)))
         # A late verdict brings an archived document back without its hint, so the archive is asked for ids.
         linked = replace(rows, condition="len(other_ids) > 0") if starts is None else rows

@@ -161,3 +161,13 @@ def test_the_size_limit_spares_our_own_documents(place, monkeypatch):
 
     assert (summed.total.spend.tokens, read_run(ours).spend.tokens) == (5, 5)
     assert ["larger than the limit" in each.reason for each in summed.skipped] == [True]
+
+
+def test_show_opens_few_files_of_a_busy_output(place, cli, opened, monkeypatch):
+    documents = [timed(seconds_ago / 3600) for seconds_ago in range(0, 3000, 10)]
+    place.put(*documents)
+    ends = {f"{each['run']['id']}.ocp.json": each["run"]["ended_at"] for each in documents}
+    monkeypatch.setattr(LocalTree, "written", lambda _, name: datetime.fromisoformat(ends[name]).timestamp())
+
+    assert documents[0]["run"]["id"] in cli("show").stdout
+    assert len(opened) < len(documents) / 5
