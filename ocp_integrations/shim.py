@@ -72,7 +72,7 @@ from ocp_integrations.recording.deciders import Decider, fields_of, item, label_
 from ocp_integrations.recording.endings import Halt, LimitExceeded, Outcome, ending_of, outcome_of
 from ocp_integrations.recording.findings import Seen, telling_keys
 from ocp_integrations.recording.installation import fallback_recorder, stray_run, watches_clients
-from ocp_integrations.recording.limits import has_limit, limit_reached, stopped_by
+from ocp_integrations.recording.limits import has_limit, limit_reached, limits_are_used, stopped_by
 from ocp_integrations.recording.links import copy_labels, link_active_trace, link_trace
 from ocp_integrations.recording.live import LiveRun
 from ocp_integrations.recording.options import Options
@@ -156,6 +156,7 @@ __all__ = [
     "item",
     "label_of",
     "limit_reached",
+    "limits_are_used",
     "link_active_trace",
     "link_trace",
     "logger",

@@ -20,6 +20,7 @@ from ocp_integrations.shim import (
     guarded,
     has_limit,
     limit_reached,
+    limits_are_used,
     stopped_by,
     warn_once,
     whereabouts,
@@ -42,6 +43,8 @@ def within_limits(span: Span[Any]) -> Span[Any]:
 
     Raises `LimitExceeded` if the span would call a model after a limit has been reached.
     """
+    if not limits_are_used():
+        return span
     kind = span.span_data.type
     run = _limited_run() if kind in _WATCHED else None
     if run is None:

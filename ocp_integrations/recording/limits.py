@@ -22,6 +22,8 @@ _REMEDIES: dict[str, str] = {
     ),
 }
 
+_any_was_given = False
+
 
 class RunLimit:
     """The count against a run's limits. It includes what the run spent before a pause."""
@@ -84,6 +86,16 @@ class BlockLimit(RunLimit):
     def _running_totals(self, run: LiveRun) -> RunningTotals:
         self._totals.read({self.segment: self.facts}, run.draft.options["prices"])
         return self._totals
+
+
+def note_limits(*layers: Json) -> None:
+    global _any_was_given
+    _any_was_given = _any_was_given or not all(map(LIMIT_OPTIONS.isdisjoint, layers))
+
+
+def limits_are_used() -> bool:
+    """Whether this process was ever given a limit. Asking is much cheaper than finding the caller's run."""
+    return _any_was_given
 
 
 def has_limit(run: LiveRun) -> bool:

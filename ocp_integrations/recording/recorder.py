@@ -13,6 +13,7 @@ from ocp_integrations.recording import attaching, context, process
 from ocp_integrations.recording.blocking import call_blocking
 from ocp_integrations.recording.bookkeeping import Listeners
 from ocp_integrations.recording.context import Place
+from ocp_integrations.recording.limits import note_limits
 from ocp_integrations.recording.links import link_active_trace
 from ocp_integrations.recording.live import LiveRun, Rank
 from ocp_integrations.recording.metrics import start_metrics
@@ -69,6 +70,7 @@ class RunRecorder:
         return self._ambient, portable_options(self._given)
 
     def __setstate__(self, state: tuple[Json, Json]) -> None:
+        note_limits(*state)
         self._take(*state)
         self._prepare()
 
@@ -193,7 +195,9 @@ class RunRecorder:
 
 def read_options(options: Options) -> tuple[Json, Json]:
     """Read the options from the environment, and check the given ones. This may read a prices file."""
-    return ambient_options(), checked_options(options)
+    ambient, given = ambient_options(), checked_options(options)
+    note_limits(ambient, given)
+    return ambient, given
 
 
 def new_run(ambient: Json, run_id: str | None = None, started_us: int | None = None) -> LiveRun:
