@@ -112,8 +112,6 @@ class Chain(Scope):
         """Correct the run's ending to what the caller saw, where that differs from how the graph ended.
 
         A step after the graph can raise, and a fallback can answer after the graph has failed.
-
-        After the graph, a later step can raise, and a fallback can answer.
         """
         if error is None:
             if graph.ending == "failed":

@@ -18,7 +18,7 @@ Quoted = tuple[RequestReport, Quote]
 _QUARTER_HOUR_US = 900_000_000
 # The input sizes above which some model's rates change. Requests on different sides of one never share a
 # line.
-_LONG_CONTEXTS = (32_000, 100_000, 128_000, 199_999, 200_000, 256_000, 272_000, 512_000)
+LONG_CONTEXTS = (32_000, 100_000, 128_000, 199_999, 200_000, 256_000, 272_000, 512_000)
 
 
 def shares_of(reply: Reply, quote: Quote) -> Iterable[tuple[Reply, Quote]]:
@@ -89,7 +89,7 @@ def _key(request: RequestReport, reply: Reply, quote: Quote, names: object, size
         if quote.usd and not quote.stated
         else tuple(name for name, (_, usd) in quote.items.items() if usd is None)
     )
-    period, context = request.sent.at // _QUARTER_HOUR_US, bisect_left(_LONG_CONTEXTS, size or 0)
+    period, context = request.sent.at // _QUARTER_HOUR_US, bisect_left(LONG_CONTEXTS, size or 0)
     return names, period, context, quote.stated, unpriced, reply is request.reply
 
 

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from ocp_integrations.cost.lines import REASONING, WRITE_1H, WRITE_5M, BillLine
 from ocp_integrations.cost.rates import CACHE_READ, CACHE_WRITE, OUTPUT, STREAMS
 from ocp_integrations.document.text import digest
-from ocp_integrations.mapping.itemizing import _LONG_CONTEXTS
+from ocp_integrations.mapping.itemizing import LONG_CONTEXTS
 from ocp_integrations.reading.records import Attempt, Cost, Document, RunFields
 from ocp_integrations.reading.run import RunRecord
 from ocp_integrations.reading.spend import SpendLine, attempt_lines, main_model_first
@@ -30,7 +30,7 @@ STREAM_DOLLARS = dict(
 
 # A request's size is kept only as its range between two of these, the sizes at which long-context rates
 # begin.
-_SIZES = (-1, *_LONG_CONTEXTS, 10**13)
+_SIZES = (-1, *LONG_CONTEXTS, 10**13)
 _SHARE_OF = {REASONING: OUTPUT, WRITE_5M: CACHE_WRITE, WRITE_1H: CACHE_WRITE}
 _COUNT = 4  # the count of each item in a sample
 _RECORDED_USD = 1234.5  # each priced item's dollars in a sample: a figure that no real rate gives
