@@ -91,9 +91,11 @@ def report_fault(hook: str, error: BaseException) -> None:
         f"{frame.f_globals.get('__name__')}:{line}" for frame, line in traceback.walk_tb(error.__traceback__)
     ]
     name = type(error).__name__
-    with ignoring(Exception):  # the fault may be that a log handler raises
+    try:
         logger.debug("%s raised %s at %s", hook, name, " > ".join(lines))
         warn_once(("fault", hook, type(error)), _FAULT, hook, name, " > ".join(lines[-4:]), _Versions())
+    except Exception as unlogged:  # the fault may be that a log handler raises
+        raise_if_hosts(unlogged)
 
 
 class _Versions:
