@@ -1,7 +1,9 @@
 """The events of `Agent.kickoff`, and of the internal flow in which every agent works."""
 
+import asyncio
 import sys
 from typing import Any
+from weakref import WeakSet
 
 from crewai import Task
 from crewai.events.types.agent_events import LiteAgentExecutionErrorEvent
@@ -12,6 +14,9 @@ from ocp_integrations.crewai import crew_shape, internals, limits, requests
 from ocp_integrations.crewai.scopes import Kickoff, Scope, find, here, raised, remember
 from ocp_integrations.crewai.tries import Check, Work
 from ocp_integrations.shim import LimitExceeded
+
+# A kickoff asks its MCP servers for their tools in an event loop of its own, where several can fail.
+_failed_listings: WeakSet[asyncio.AbstractEventLoop] = WeakSet()
 
 
 def kickoff_started(agent: Any, event: object) -> None:
@@ -40,7 +45,9 @@ def recall_failed(agent: Any, event: MemoryRetrievalFailedEvent) -> None:
 
 def connection_failed(client: object, event: object) -> None:
     """Record a failed `Agent.kickoff`: with an MCP server unreachable, it raises before its start event."""
-    if (agent := internals.agent_waiting_for(client)) is not None:
+    agent = internals.agent_waiting_for(client)
+    if agent is not None and (listing := asyncio.get_running_loop()) not in _failed_listings:
+        _failed_listings.add(listing)
         _start(agent, agent).end("failed", "Exception")  # CrewAI has not yet chosen the error's type
 
 

@@ -166,14 +166,21 @@ def lets_aborts_through() -> bool:
 
 def agent_waiting_for(client: object) -> Any:
     """The agent whose `kickoff` needs this MCP client's tools to start. It may wait in another thread."""
-    for top in sys._current_frames().values():
+    listing = _frame_of("_list_server_tools", 40)
+    server = listing and listing.f_locals.get("mcp_config")
+    for top in (sys._getframe(), *sys._current_frames().values()):
         frames = {frame.f_code.co_name: frame for frame, _ in walk_stack(top)}
-        resolving, preparing = frames.get("_resolve_native"), frames.get("_prepare_kickoff")
-        if resolving and preparing and resolving.f_locals.get("discovery_client") is client:
-            # the kickoff goes on without a server that is named by a string
-            is_optional = "_resolve_amp" in frames
-            return None if is_optional else preparing.f_locals.get("self")
+        if (preparing := frames.get("_prepare_kickoff")) and _cannot_start_without(client, server, frames):
+            return preparing.f_locals.get("self")
     return None
+
+
+def _cannot_start_without(client: object, server: object, frames: dict[str, FrameType]) -> bool:
+    """Whether these frames wait for a required server. A kickoff goes on without one named by a string."""
+    if (listing := frames.get("_list_tools")) and listing.f_back:  # later releases ask all servers at once
+        return any(each is server for each in listing.f_back.f_locals.get("native_configs", ()))
+    resolving = None if "_resolve_amp" in frames else frames.get("_resolve_native")
+    return resolving is not None and resolving.f_locals.get("discovery_client") is client
 
 
 def agent_result() -> object | None:

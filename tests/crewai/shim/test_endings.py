@@ -130,9 +130,10 @@ def test_a_task_with_no_agent_leaves_a_failed_run(runs):
     assert (endings(runs), ids(runs.one())) == (["failed"], ["write.a1"])
 
 
+@pytest.mark.parametrize("servers", [1, 2])
 @pytest.mark.parametrize("awaited", [False, True])
-def test_an_agent_that_cannot_reach_its_mcp_server_leaves_a_failed_run(runs, awaited):
-    stranded = agent(mcps=[MCPServerStdio(command=sys.executable + "-missing")])
+def test_an_agent_that_cannot_reach_its_mcp_server_leaves_a_failed_run(runs, awaited, servers):
+    stranded = agent(mcps=[MCPServerStdio(command=f"{sys.executable}-missing-{n}") for n in range(servers)])
     with pytest.raises(Exception, match="MCP"):
         asyncio.run(stranded.kickoff_async(MARKER)) if awaited else stranded.kickoff(MARKER)
 
