@@ -146,6 +146,7 @@ async def test_a_timeout_whose_coroutine_is_still_held_is_written_when_that_is_d
     held = [slow.akickoff(INPUTS)]
     answer = await time_out(provider, lambda: held[0])
     await asyncio.to_thread(held.clear)
+    await asyncio.sleep(0)  # if the thread was quick, the line above gave the loop no turn
     documents = runs.all()
     answer.set()
     await asyncio.get_running_loop().shutdown_default_executor()
