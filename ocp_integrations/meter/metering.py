@@ -82,11 +82,12 @@ def start_try(endpoint: Endpoint, body: Body) -> "Try | None":
             warn_once("request outside a run", _OUTSIDE_ANY_RUN)
     if run is None or not watches_clients(run):
         return None
-    # A signal handler's exception can leave a try sending for good, which must not hide later runs' requests.
-    if (outer := sending_try()) and outer.place and outer.place[0] is run:
-        if not outer.is_to_own_app:
-            return None
+    outer = sending_try()
+    if outer and outer.is_to_own_app:
         outer.end(REPLAYED)  # what the app asks of a model is the spend, and its own reply is not
+    # A signal handler's exception can leave a try sending for good, which must not hide later runs' requests.
+    elif outer and outer.place and outer.place[0] is run:
+        return None
     exchange = exchange_for(endpoint, body)
     return None if exchange is None else Try(run, step_key, within, exchange, endpoint.is_poll)
 

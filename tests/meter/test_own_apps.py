@@ -38,3 +38,15 @@ async def test_an_app_that_stands_in_for_a_provider_is_metered():
         await call(lambda: reply, "/v1/chat/completions")
 
     assert (run.totals.tokens, run.totals.complete) == (110, True)
+
+
+async def test_an_app_that_opens_its_own_run_is_not_billed_again_outside_it(provider, runs):
+    def answer():
+        with ocp.run():
+            return httpx.post(chat_url(provider), json=CHAT).json()
+
+    with ocp.install():
+        await call(answer, "/v1/chat/completions")
+
+    costs = [each["cost"] for run in runs.all() for each in run["attempts"] if "cost" in each]
+    assert [each["requests"] for each in costs] == [1]
