@@ -5,9 +5,10 @@ from contextlib import suppress
 
 import pytest
 
-from tests.support import offline
+from tests.support import offline, tracing
 
 offline.go_offline()
+tracing.let_threads_take_turns()
 os.environ["HF_HUB_OFFLINE"] = "1"  # LiteLLM would fetch tokenizers
 pytest.register_assert_rewrite("tests.support.checks", "tests.costs.matrix")
 
