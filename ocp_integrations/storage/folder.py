@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from ocp_integrations._guard import ignoring, raise_if_hosts
 from ocp_integrations.storage import names
-from ocp_integrations.storage.background import new_lock
+from ocp_integrations.storage.greenlets import new_lock
 from ocp_integrations.storage.location import Edit
 from ocp_integrations.storage.locks import Lock
 

@@ -13,8 +13,9 @@ from ocp_integrations._trouble import warn_once
 from ocp_integrations.cost.prices import Prices
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.mapping import log as logs
-from ocp_integrations.storage.background import RETRY_SECONDS, Worker, new_lock, pause
+from ocp_integrations.storage.background import RETRY_SECONDS, Worker
 from ocp_integrations.storage.draft import Draft, Snapshot, State
+from ocp_integrations.storage.greenlets import new_lock, pause
 from ocp_integrations.storage.names import JOURNAL_SUFFIX, derived_run_id
 from ocp_integrations.storage.spool import OwnFile, Spool
 

@@ -11,7 +11,7 @@ from weakref import ref
 
 from ocp_integrations import _forks
 from ocp_integrations._guard import ignoring
-from ocp_integrations.storage.background import pause
+from ocp_integrations.storage.greenlets import pause
 
 _POLL_SECONDS = 0.001
 

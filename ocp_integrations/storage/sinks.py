@@ -10,7 +10,7 @@ from ocp_integrations import _forks
 from ocp_integrations._guard import guarded, ignoring, raise_if_hosts
 from ocp_integrations._trouble import warn_once
 from ocp_integrations.document.vocabulary import DOCUMENT_SUFFIX, Json
-from ocp_integrations.storage.background import call_host
+from ocp_integrations.storage.greenlets import call_host
 from ocp_integrations.storage.location import Store, is_url
 from ocp_integrations.storage.tree import TOMBSTONE
 
@@ -99,8 +99,7 @@ class Writes:
         while self.changes:
             change = self.changes.pop(0)
             change.source = self._source
-            for sink in tuple(_sinks.values()):
-                call_host(partial(sink, change, options))
+            call_host(partial(_notify_sinks, change, options))
 
     def _prepare(self, name: str, change: Change) -> bytes:
         """Store a change's parts first, so that no document lists a missing one.
@@ -121,6 +120,11 @@ class Writes:
 def add_sink(sink: Sink) -> None:
     """Have `sink(change, options)` called once for each write that this process wins, on any thread."""
     _sinks.setdefault(sink, guarded(sink))
+
+
+def _notify_sinks(change: Change, options: Json) -> None:
+    for sink in tuple(_sinks.values()):
+        sink(change, options)
 
 
 def call_on_document(change: Change, options: Json) -> None:

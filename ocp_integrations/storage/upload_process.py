@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ocp_integrations import _forks
 from ocp_integrations._guard import ignoring
 from ocp_integrations.storage import remote
-from ocp_integrations.storage.background import in_background, unpatched, without_stopping_greenlets
+from ocp_integrations.storage.greenlets import in_background, unpatched, without_stopping_greenlets
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
