@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ocp_integrations._flush import flush
 from ocp_integrations._version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from ocp_integrations.recording.endings import LimitExceeded
     from ocp_integrations.recording.findings import Seen
     from ocp_integrations.recording.installation import Installation, install
-    from ocp_integrations.recording.process import flush
     from ocp_integrations.recording.recorder import RunRecorder
     from ocp_integrations.recording.run import Run, current_run
     from ocp_integrations.recording.stored_run import StoredRun, UnknownRunError, open_run
@@ -60,7 +60,6 @@ _CORE = {
     "recording.findings": ("Seen",),
     "recording.installation": ("Installation", "install"),
     "recording.endings": ("LimitExceeded",),
-    "recording.process": ("flush",),
     "recording.recorder": ("RunRecorder",),
     "recording.run": ("Run", "current_run"),
     "recording.stored_run": ("StoredRun", "UnknownRunError", "open_run"),

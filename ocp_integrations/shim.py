@@ -14,6 +14,7 @@
   `Listeners`, `Leftovers` and `after_fork`.
 """
 
+from ocp_integrations._flush import flush
 from ocp_integrations._guard import guarded, ignoring, raise_if_hosts
 from ocp_integrations._trouble import logger, warn_once
 from ocp_integrations.cost.cache_lifetimes import with_lifetimes
@@ -76,7 +77,7 @@ from ocp_integrations.recording.limits import has_limit, limit_reached, limits_a
 from ocp_integrations.recording.links import copy_labels, link_active_trace, link_trace
 from ocp_integrations.recording.live import LiveRun
 from ocp_integrations.recording.options import Options
-from ocp_integrations.recording.process import before_flush, flush
+from ocp_integrations.recording.process import before_flush
 from ocp_integrations.recording.recorder import RunRecorder
 from ocp_integrations.recording.requests import Request
 from ocp_integrations.recording.run import NO_RUN, Run, run_of

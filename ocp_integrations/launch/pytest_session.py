@@ -7,11 +7,12 @@ from typing import Any
 
 import pytest
 
+from ocp_integrations._flush import flush
 from ocp_integrations.document.text import digest
 from ocp_integrations.launch.run_list import RunList, new_run_list
 from ocp_integrations.mapping.facts import RequestSent
 from ocp_integrations.reading import Corpus, Limits, compare
-from ocp_integrations.recording import context, process
+from ocp_integrations.recording import context
 from ocp_integrations.recording.installation import install
 from ocp_integrations.recording.limits import stopped_by
 from ocp_integrations.recording.live import LiveRun, Rank
@@ -97,7 +98,7 @@ class _Tests:
             self._current.passed = True
 
     def pytest_sessionfinish(self) -> None:
-        process.flush(_FLUSH_SECONDS)
+        flush(_FLUSH_SECONDS)
 
     def _finish(self, test: _TestRun, interruption: BaseException | None) -> None:
         run = test.run

@@ -1,4 +1,4 @@
-"""`flush`, and the hooks through which a process or a worker flushes when it ends."""
+"""What a flush does, and the hooks through which a process or a worker flushes when it ends."""
 
 import atexit
 import sys
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
-from ocp_integrations import _forks
+from ocp_integrations import _flush, _forks
 from ocp_integrations._guard import guarded, ignoring
 from ocp_integrations.document.vocabulary import Json
 from ocp_integrations.recording.blocking import call_blocking
@@ -15,28 +15,6 @@ from ocp_integrations.storage import locks, service
 
 has_exited = False  # our exit hook has begun, and will not run again
 _before_flush: dict[Callable[[], object], Callable[[], object]] = {}
-
-
-def flush(timeout: float | None = None) -> bool:
-    """Store every finished run now. It is safe in a signal handler.
-
-    Args:
-        timeout: Seconds for which a write that fails is tried again. Without one, the wait ends at the
-            first failure, or after 45 seconds with no progress. What is not stored stays queued.
-
-    Returns:
-        Whether all finished runs are stored. Once the process has lost a run, always False.
-
-    Example:
-        ```python
-        if not ocp.flush(timeout=5):
-            print("Some runs are still waiting.")
-        ```
-    """
-    if timeout is not None and not 0 <= timeout <= threading.TIMEOUT_MAX:
-        raise ValueError(f"timeout must be a number of seconds or None, not {timeout!r}")
-    _release_held_runs()
-    return call_blocking(service.current.flush, timeout, persist=timeout is not None)
 
 
 def expect(options: Json) -> None:
@@ -73,10 +51,19 @@ _forks.in_child(watch_exit.cache_clear)
 @cache
 def _watch_process() -> None:
     _forks.watch()
+    _flush.store_finished_runs = _store_finished_runs
     atexit.register(_at_exit)
     with ignoring(Exception):  # whoever needs a lock tries again
         # Import it now: in a background thread beside a busy host, it would delay the first journal.
         call_blocking(locks.library)
+    main = threading.main_thread()
+    if threading.current_thread() is main and not main.is_alive():
+        _at_exit()  # the caller is an exit hook, and Python runs none that is registered this late
+
+
+def _store_finished_runs(timeout: float | None) -> bool:
+    _release_held_runs()
+    return call_blocking(service.current.flush, timeout, persist=timeout is not None)
 
 
 def _release_held_runs() -> None:

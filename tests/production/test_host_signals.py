@@ -2,6 +2,8 @@
 
 import linecache
 import signal
+import subprocess
+import sys
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import count
@@ -115,6 +117,26 @@ def test_a_flush_at_any_line_of_a_save_stores_the_run_once(runs):
     assert set(flushed) == {(True, True)}
     assert len(announced) == len(runs.all()) == line
     wait_until(lambda: work_files(runs.folder) == [])
+
+
+def test_a_handler_can_flush_while_the_library_is_being_imported(tmp_path, runs):
+    program = """
+import signal, sys, ocp_integrations as ocp
+
+class Interrupter:
+    def find_spec(self, name, *rest):
+        if name.startswith(("ocp_integrations.", "filelock")):
+            signal.raise_signal(signal.SIGUSR1)
+
+signal.signal(signal.SIGUSR1, lambda *_: print(ocp.flush(60)))
+sys.meta_path.insert(0, Interrupter())
+with ocp.run() as run:
+    run.usage("gpt-5", input_tokens=1, output_tokens=1)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, cwd=tmp_path)
+
+    assert (set(done.stdout.split()), done.stderr) == ({"True"}, "")
+    assert spends(runs.all()) == [1]
 
 
 def test_an_interrupted_exit_prints_no_traceback(start, runs):

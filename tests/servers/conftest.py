@@ -68,7 +68,8 @@ def s3_port():
 
         def takes_objects():
             with suppress(OSError):
-                Bucket("s3://runs").write("ready", bytes(10_000))  # this makes the bucket and its volume
+                for name in ("bucket", "volume"):  # the first writes make these, which can take many seconds
+                    Bucket("s3://runs").write(name, bytes(10_000))
                 return True
 
         server.wait_until(takes_objects)

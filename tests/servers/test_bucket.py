@@ -41,6 +41,12 @@ def test_a_short_program_uploads_before_it_exits_through_a_private_spool(bucket,
     assert spends(bucket.all()) == [1, 2, 3]
 
 
+def test_a_program_whose_first_run_is_in_an_exit_hook_uploads_it(bucket, start):
+    program = start("import atexit, threading; atexit.register(record, 1)")
+    program.finish()
+    assert (spends(bucket.all()), bucket.spooled(), program.errors) == ([1], [], "")
+
+
 def test_every_command_reads_a_url(bucket, tmp_path):
     record(100, labels={"side": "a"})
     run_id = record(20, labels={"side": "b"})
