@@ -10,7 +10,7 @@ from crewai.events.types.agent_events import LiteAgentExecutionErrorEvent
 from crewai.events.types.memory_events import MemoryRetrievalFailedEvent, MemoryRetrievalStartedEvent
 from crewai.hooks import HookAborted
 
-from ocp_integrations.crewai import crew_shape, internals, limits, requests
+from ocp_integrations.crewai import crew_shape, internals, limits, model_choice, requests
 from ocp_integrations.crewai.scopes import Kickoff, Scope, find, here, raised, remember
 from ocp_integrations.crewai.tries import Check, Work
 from ocp_integrations.shim import LimitExceeded
@@ -52,9 +52,12 @@ def connection_failed(client: object, event: object) -> None:
 
 
 def _start(source: object, agent: Any) -> Work:
-    name = crew_shape.role_of(agent)
-    workflow = crew_shape.lone_workflow(name, agent, crew_shape.declared_guardrails(agent))
-    return Work(source, Kickoff(source, workflow), name)
+    with model_choice.as_declared(agent) as declared:
+        workflow = crew_shape.workflow_of_agent(declared)
+        kickoff = Kickoff(source, workflow)
+    if declared is not agent:
+        remember(declared, kickoff)
+    return Work(source, kickoff, workflow.name)
 
 
 def kickoff_completed(agent: Any, event: object) -> None:

@@ -74,6 +74,10 @@ def lone_workflow(name: str, agent: Any, guardrails: tuple[Guardrail, ...] = ())
     return workflow_of(name, Piece(name, _models_of_agent(agent), guardrails))
 
 
+def workflow_of_agent(agent: Any) -> Workflow:
+    return lone_workflow(role_of(agent), agent, declared_guardrails(agent))
+
+
 def role_of(agent: Any) -> str:
     # A LiteAgent takes no inputs.
     written = _as_written(agent, "role") if hasattr(agent, "interpolate_inputs") else agent.role

@@ -11,8 +11,8 @@ from crewai.events import crewai_event_bus
 from crewai.events.event_context import get_current_parent_id
 from crewai.hooks import InterceptionPoint
 
-from ocp_integrations.crewai import bus_fallback, crews, events, flows, hooks, internals, scopes
-from ocp_integrations.shim import Call, RunRecorder, Step, add_locator, before_flush, guarded, logger
+from ocp_integrations.crewai import bus_fallback, crews, events, flows, hooks, internals, model_choice, scopes
+from ocp_integrations.shim import Place, RunRecorder, add_locator, before_flush, guarded, logger
 
 _is_attached = False  # for `install()` and blocks
 
@@ -90,12 +90,12 @@ _START = hooks.Hook(InterceptionPoint.EXECUTION_START, _execution_starting)
 
 
 @guarded
-def _locate() -> Step | Call | None:
+def _locate() -> Place | None:
     crews.join_starting_crew()
     if (scope := scopes.here()) is not None:
         return scope.place
-    if internals.has_sink():
-        return None
+    if (place := model_choice.locate()) or internals.has_sink():
+        return place
     place = bus_fallback.locate()
     if place is None and _START.is_registered and get_current_parent_id() is None:
         events.add_sink()  # no kickoff is under way here, so the next one gets all its events inline

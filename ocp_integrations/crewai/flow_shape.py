@@ -7,11 +7,13 @@ from weakref import WeakKeyDictionary, ref
 from crewai.flow.flow_definition import FlowDefinition, FlowMethodDefinition
 
 from ocp_integrations.crewai import internals
-from ocp_integrations.crewai.crew_shape import workflow_of
+from ocp_integrations.crewai.crew_shape import role_of, workflow_of, workflow_of_agent
 from ocp_integrations.shim import Decider, Piece, Route, Router, Seen, Step, Workflow, item, label_of
 
 # Stands for a router's result that the flow neither declares nor listens to, which may be any text.
 _UNKNOWN_ROUTE: Route = ("other", None)
+# The methods of an agent's conversation that run the agent.
+_AGENT_TURNS = ("converse_turn", "continue_turn")
 
 
 class FlowShape(NamedTuple):
@@ -39,7 +41,27 @@ def shape_of(flow: Any) -> FlowShape:
     known = _shapes.get(type(flow))
     if known is None or known[0]() is not definition:
         known = _shapes[type(flow)] = ref(definition), _shape(definition, type(flow))
-    return known[1]
+    agent = internals.agent_behind(flow)
+    return known[1] if agent is None else _as_conversation(known[1], agent)
+
+
+def _as_conversation(shape: FlowShape, agent: Any) -> FlowShape:
+    """The shape of the flow that CrewAI builds around a conversational agent.
+
+    It has the agent's name and models. Its routers become plain edges: approving a tool call judges no work.
+    """
+    workflow, inner = shape.workflow, (workflow_of_agent(agent),)
+    pieces = [Piece(each.name, inner=inner if each.name in _AGENT_TURNS else ()) for each in workflow.pieces]
+    routed = [
+        (piece.name, target)
+        for piece in workflow.pieces
+        for router in piece.routers
+        for _, target in router.routes
+        if target
+    ]
+    edges = tuple(dict.fromkeys((*workflow.edges, *routed)))
+    workflow = workflow._replace(name=role_of(agent), pieces=tuple(pieces), edges=edges)
+    return shape._replace(workflow=workflow, routers={})
 
 
 def _shape(definition: FlowDefinition, owner: type) -> FlowShape:

@@ -5,10 +5,10 @@ import threading
 from asyncio import Task
 from contextvars import ContextVar
 from traceback import walk_stack, walk_tb
-from types import CoroutineType, FrameType
+from types import CoroutineType, FrameType, FunctionType
 from typing import Any, Self
 
-from crewai import Crew
+from crewai import Agent, Crew
 from crewai.events import base_events, stream_context
 from crewai.events.stream_context import StreamSink
 from crewai.flow.flow_definition import FlowDefinition
@@ -152,6 +152,38 @@ def denied_by_hook(error: BaseException | None) -> bool:
     if raiser is None:  # early releases raise an error of their own, in the call itself
         return isinstance(error, ValueError) and "before_llm_call hook" in str(error)
     return raiser.tb_frame.f_code.co_name == "_invoke_before_llm_call_hooks"
+
+
+def agent_behind(flow: Any) -> Agent | None:
+    """The agent whose conversation this flow holds, if it came from `Agent.as_flow`."""
+    load = _captured(getattr(type(flow), "_run_agent", None), "load_agent")
+    agent = _captured(load, "self")
+    return agent if isinstance(agent, Agent) else None
+
+
+def _captured(function: object, name: str) -> object:
+    if not isinstance(function, FunctionType) or name not in function.__code__.co_freevars:
+        return None
+    return (function.__closure__ or ())[function.__code__.co_freevars.index(name)].cell_contents
+
+
+def agent_choosing_model() -> Agent | None:
+    """The agent for which this thread is asking which of its models to use."""
+    for frame, _ in walk_stack(sys._getframe()):
+        if frame.f_code.co_qualname == "_pick.<locals>.ask":
+            agent = frame.f_locals.get("agent")
+            return agent if isinstance(agent, Agent) else None
+    return None
+
+
+def needs_approval(tool: Any) -> bool:
+    """Whether this is the stand-in that CrewAI gives an agent for a tool which a person must approve."""
+    original = getattr(tool, "_original_tool", None) or tool
+    return any(kind.__name__ == "_ApprovalStandIn" for kind in type(original).__mro__)
+
+
+def is_running_approved_tool() -> bool:
+    return _frame_of("_answered_call_messages", 12) is not None
 
 
 def is_planning() -> bool:

@@ -11,8 +11,13 @@ from ocp_integrations.crewai.scopes import Error, Kickoff, Scope, find
 from ocp_integrations.crewai.usage import requested
 from ocp_integrations.shim import Ending, Step
 
-# CrewAI turns any error of a judge's into a refusal that begins like this.
-_JUDGE_FAILED = "Error while validating the task output"
+# CrewAI turns a judge's error, and a decider's missing or malformed answer, into a refusal that begins so.
+_JUDGE_FAILED = (
+    "Error while validating the task output",
+    "No decision was returned for predicate",
+    "Decision answered predicate",
+    "Decision for predicate",
+)
 
 
 class Work(Scope):
@@ -137,11 +142,11 @@ class Check(Scope):
         self._work.checks_passed += passed
 
     def _give_verdict(self, step: Step, passed: bool, feedback: str | None) -> None:
+        if self.is_judge and not (step.request_count or self.judge_error):
+            _note_silent_model(step, None)
         if self.is_judge and not passed and (self.judge_error or str(feedback).startswith(_JUDGE_FAILED)):
             step.end(*limits.outcome_in(step.run, "failed", self.judge_error or "Exception"))
         else:
-            if self.is_judge and not step.request_count:
-                _note_silent_model(step, None)
             step.decided(passed, feedback=feedback)
             step.end()
         self.judge_error = None
