@@ -1,5 +1,6 @@
 """Work spread over processes, where there is enough of it to pay for them, and requests over threads."""
 
+import os
 import signal
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
@@ -18,11 +19,23 @@ def mapped(work: Callable[[T], R], items: Sequence[T], workers: int, items_a_wor
         return
     from concurrent.futures import ProcessPoolExecutor
 
-    # Ctrl-C is the parent's to handle; each worker would print a traceback of its own.
-    with ProcessPoolExecutor(
-        workers, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
-    ) as pool:
+    with ProcessPoolExecutor(workers, initializer=_start_worker) as pool:
         yield from pool.map(work, items)
+
+
+def _start_worker() -> None:
+    from multiprocessing import parent_process
+    from threading import Thread
+
+    def exit_with_parent() -> None:
+        """The workers of a killed parent would wait for ever, and keep its output pipes open."""
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
+    # Ctrl-C is the parent's to handle; each worker would print a traceback of its own.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    Thread(target=exit_with_parent, daemon=True).start()
 
 
 def threaded(request: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

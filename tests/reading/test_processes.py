@@ -19,6 +19,13 @@ for command in sys.argv[1:]:
     app(command.split(), standalone_mode=False)
 print(*{name.partition(".")[0] for name in sys.modules}, *sys.modules, file=sys.stderr)
 """
+WITH_WORKERS = """
+import time
+from ocp_integrations.reading.workers import mapped
+
+for _ in mapped(time.sleep, [0, 120], workers=2, items_a_worker=1):
+    print(flush=True)
+"""
 
 
 def modules_after(*commands):
@@ -85,3 +92,11 @@ def test_a_document_can_be_piped_in(command):
     )
 
     assert (run.id in result.stdout, result.stderr) == (True, "")
+
+
+def test_the_workers_of_a_killed_command_exit():
+    with subprocess.Popen([sys.executable, "-c", WITH_WORKERS], stdout=subprocess.PIPE) as command:
+        command.stdout.readline()
+        command.kill()
+
+        assert command.communicate(timeout=60)[0] == b""  # the pipe closes with its last holder
