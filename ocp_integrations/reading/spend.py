@@ -49,8 +49,12 @@ def attempt_lines(attempt: Attempt, *, detailed: bool = False) -> list[SpendLine
     """The attempt's lines, the main model's first. Hours and dollars by stream are set if `detailed`."""
     cost = attempt.cost
     ext = None if cost is None else cost.ext
-    if cost is None or ext is None or (not detailed and cost.usd is not None and len(ext.lines or ()) == 1):
-        # The sums of a bill with one line are that line's, so it need not be decoded.
+    if (
+        cost is None
+        or ext is None
+        # A bill with one line has the attempt's sums, model and provider, so it need not be decoded.
+        or (not detailed and cost.usd is not None and attempt.model and len(ext.lines or ()) == 1)
+    ):
         lines = [_summed_line(attempt, attempt.model_name, cost)]
     elif bill := cost.lines:
         lines = _billed_lines(attempt, cost, bill, detailed)

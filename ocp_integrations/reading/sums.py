@@ -33,6 +33,7 @@ PERIODS: dict[str, Callable[[datetime], datetime]] = {
     "week": lambda time: PERIODS["day"](time) - timedelta(days=time.weekday()),
     "month": lambda time: PERIODS["day"](time).replace(day=1),
 }
+_DETAILS = {*PERIODS, "last_hour", "fee"}  # the keys that only detailed lines have
 
 
 @dataclass(frozen=True)
@@ -142,11 +143,8 @@ class Sums:
     def of(cls, question: Question, runs: Iterable[RunRecord]) -> "Sums":
         return sums_of([question], runs)[0]
 
-    def add_run_group(self, run_key: Key, sums: RunSums) -> None:
-        self.runs[run_key].add(sums)
-
     def take_run_group(self, run_key: Key, sums: RunSums) -> None:
-        """Like `add_run_group`, but `sums` may become the group's, and change."""
+        """Add to a group. `sums` may become the group's own, and change."""
         if self.runs.setdefault(run_key, sums) is not sums:
             self.runs[run_key].add(sums)
 
@@ -191,9 +189,9 @@ def sums_of(questions: Sequence[Question], runs: Iterable[RunRecord]) -> list[Su
     """Answers several questions in one pass over the runs."""
     adders = [_Adder(question) for question in questions]
     itemized = any(each.itemized for each in questions)
-    timed = any(each.spent or PERIODS.keys() & each.line_keys for each in questions)
+    detailed = any(each.spent or _DETAILS.intersection(each.line_keys) for each in questions)
     for run in runs:
-        lines = itemized_lines_of(run) if itemized else lines_of(run, detailed=timed)
+        lines = itemized_lines_of(run) if itemized else lines_of(run, detailed=detailed)
         for adder in adders:
             adder.add(run, lines)
     return [adder.sums for adder in adders]

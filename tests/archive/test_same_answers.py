@@ -30,7 +30,18 @@ from ocp_integrations.reading.durations import Band, Ordered
 from ocp_integrations.reading.sums import Question
 from tests.archive.samples import work
 from tests.reading.conftest import bundle  # noqa: F401
-from tests.reading.documents import EXT, PRICES, RULE, document, priced, record, signal, spend, workflow
+from tests.reading.documents import (
+    EXT,
+    PRICES,
+    RULE,
+    billed,
+    document,
+    priced,
+    record,
+    signal,
+    spend,
+    workflow,
+)
 
 pytestmark = pytest.mark.foreign
 
@@ -308,3 +319,17 @@ def test_the_runs_that_ship_with_loopmath(bundle, tmp_path, cli):  # noqa: F811
     assert archive_runs(folder, datetime.now(UTC)).runs
 
     assert [json.loads(cli(*each).stdout) for each in commands] == before
+
+
+def test_fees_and_the_provider_of_an_unnamed_model_are_the_same_keys(place):
+    with ocp.RunRecorder().start_call(workflow("search")) as call, call.start_step("search") as step:
+        step.start_request(None, provider="acme").end(ocp.Reply(usd=0.5))
+    billed(("write", ocp.Reply(usd=2)))
+
+    def keys(name):
+        (sums,) = Corpus().sums([Question(line_keys=(name,))])
+        return {key: spend.usd for (key, _), spend in sums.lines[()].items()}
+
+    for _ in ("loose", "archived"):
+        assert (keys("provider"), keys("fee")) == ({"acme": 0.5, None: 2}, {"charge": 2.5})
+        place.archive()

@@ -14,10 +14,10 @@ def census(days, kinds, **labels):
     for day in range(days):
         for kind in range(kinds):
             key = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=day), kind
-            by_day.add_run_group(key, RunSums(10**6 // days // kinds))
+            by_day.take_run_group(key, RunSums(10**6 // days // kinds))
     for key, count in labels.items():
         for value in range(count):
-            by_label.add_run_group(((key, str(value)),), RunSums(10**6 // count + 1))
+            by_label.take_run_group(((key, str(value)),), RunSums(10**6 // count + 1))
     return by_day, by_label
 
 

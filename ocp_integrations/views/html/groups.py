@@ -118,7 +118,7 @@ def sums_for(cubes: list[Cube], corpus: Corpus) -> tuple[list[Sums], LeftOut]:
     whole.configurations = finer.configurations
     for key, runs in finer.runs.items():
         unlabelled = key[: len(whole.question.run_keys)]
-        whole.add_run_group(unlabelled, runs)
+        whole.runs[unlabelled].add(runs)
         for part, spend in finer.lines.get(key, {}).items():
             whole.lines[unlabelled][part] += spend
     return [whole, *answers], left_out
