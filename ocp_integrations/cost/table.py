@@ -63,7 +63,11 @@ class Listing(NamedTuple):
     @property
     def table_name(self) -> str:
         """The `tariff.id`: genai-prices' version, and the date of the host's `UpdatePrices` if it ran."""
-        updated = getattr(_calculation(self.provider, self.name), "auto_update_timestamp", None)
+        try:  # far quicker than a calculation, but not public
+            snapshot = genai_prices.data_snapshot.get_snapshot()
+            updated = snapshot.timestamp if snapshot.from_auto_update else None
+        except AttributeError:
+            updated = getattr(_calculation(self.provider, self.name), "auto_update_timestamp", None)
         return f"genai-prices {genai_prices.__version__}" + (f", updated {updated.date()}" if updated else "")
 
 
