@@ -8,6 +8,7 @@ from functools import partial
 from ocp_integrations.document.vocabulary import DOCUMENT_SUFFIX
 from ocp_integrations.reading.parse import UnreadableError, parse
 from ocp_integrations.reading.run import RunRecord
+from ocp_integrations.reading.sources import Skipped
 from ocp_integrations.reading.workers import threaded
 from ocp_integrations.storage import journal, names, open_store
 from ocp_integrations.storage.draft import Snapshot
@@ -26,16 +27,27 @@ _RUN_ID = re.compile(rb'"run":\{"id":"([^"]+)"')
 class Remnants:
     """Erases the remnants of the runs with `ids`, and of any that `matches` and has no document yet.
 
+    An id in `reused` now means a run that stays, and so do the aliases and resumes that name it.
+
     Attributes:
         journals: How many files held some of those runs' facts.
         aliases: How many aliases named one of them.
         running: The ids of those that a live process has yet to store. Their journals stay.
+        skipped: The journals that could not be read.
     """
 
     def __init__(
-        self, tree: Tree, ids: set[str], matches: Callable[[RunRecord], bool], *, dry_run: bool
+        self,
+        tree: Tree,
+        ids: set[str],
+        reused: set[str],
+        matches: Callable[[RunRecord], bool],
+        *,
+        dry_run: bool,
     ) -> None:
-        self._tree, self._ids, self._matches, self._dry_run = tree, ids, matches, dry_run
+        self._tree, self._ids, self._matches, self._dry_run = tree, ids - reused, matches, dry_run
+        self._reused = reused
+        self.skipped: list[Skipped] = []
         self.journals = self.aliases = 0
         self.running: set[str] = set()
 
@@ -86,6 +98,8 @@ class Remnants:
             data = file.read()
             stored = {each.decode() for each in _STORED.findall(data)}
             snapshots = journal.read(_STORED.sub(b"", data))
+            if not all(snapshots):
+                self.skipped.append(Skipped(work.locate(name), "damaged, or from a later release"))
             doomed = set()
             for snapshot in filter(None, snapshots):
                 is_stored = snapshot.segment in stored
@@ -96,16 +110,13 @@ class Remnants:
                     self.running.add(snapshot.id)
                 else:
                     doomed.add(snapshot.segment)
-                    self._ids.add(snapshot.id)
+                    self._ids |= {snapshot.id} - self._reused
             self.journals += bool(doomed)
             if self._dry_run or not doomed:
                 return
-            position = 0
-            for line in data.split(b"\n"):
-                if (found := _SEGMENT.match(line)) and found[1].decode() in doomed:
-                    file.seek(position)
-                    file.write(_BLANK.ljust(len(line))[: len(line)])
-                position += len(line) + 1
+            file.seek(0)
+            # in one write, so that a kill does not leave facts without the header that says whose they are
+            file.write(b"\n".join(_blanked(line, doomed) for line in data.split(b"\n")))
         if doomed and not is_live and all(each and each.segment in doomed | stored for each in snapshots):
             work.remove(name)
 
@@ -123,6 +134,11 @@ class Remnants:
         self.journals += is_doomed
         if is_doomed and not self._dry_run:
             folder.remove(name)
+
+
+def _blanked(line: bytes, segments: set[str]) -> bytes:
+    found = _SEGMENT.match(line)
+    return _BLANK.ljust(len(line))[: len(line)] if found and found[1].decode() in segments else line
 
 
 def _without(ids: set[str], alias: bytes | None) -> bytes | None:

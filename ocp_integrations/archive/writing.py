@@ -67,6 +67,7 @@ class Rewrite:
             self._convert()
 
     def finish(self, old: TableFile | None) -> None:
+        self._convert()
         if old is not None:
             for group in range(len(old.groups)):
                 self._copy(old, group)

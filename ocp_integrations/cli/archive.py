@@ -1,5 +1,6 @@
 """`ocp archive` and `ocp delete`"""
 
+import re
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -69,6 +70,10 @@ def delete(
 
     if not (ids or labels or older_than):
         printing.fail("Error: say which runs to delete, with --id, --label or --older-than")
+    if older_than and re.fullmatch(r"\d+ ?m", older_than.strip()):
+        printing.fail(
+            f"Error: {older_than} could mean minutes or months; write 30minutes, or days such as 180d"
+        )
     with printing.input_errors(), opening.progress_bar() as progress:
         result = delete_runs(
             _given(output) or default_location(),

@@ -102,7 +102,9 @@ def _open(run: str, output: str | None) -> "StoredRun":
                 raise
         with opening.opened([output] if output else None) as corpus:
             found = corpus.find(run)
-        return open_named_run(found.id, output=output)
+        # A loose document may have any name, while an archived one has no path of its own.
+        place = found.location or ""
+        return open_named_run(found.id if ".parquet#" in place else place, output=output)
     except LookupError as error:
         printing.fail(f"Error: {error}")
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, get_args, get_origin, get_type_hints
 from msgspec import Struct, defstruct, structs
 
 from ocp_integrations.cost.charges import ITEMS
+from ocp_integrations.document.text import PATH_LENGTH, fit
 from ocp_integrations.reading import flat
 from ocp_integrations.reading.copies import ids_of
 from ocp_integrations.reading.flat import RunRow, SpendLine, ToolLine
@@ -127,7 +128,7 @@ def row_of(run: RunRecord, documents: Sequence[StoredDocument]) -> tuple[Any, ..
         bool(row.scores),
         bool(row.preference_ids),
         list(dict.fromkeys(name for each in documents for name in ids_of(each.run) if name != run.id)),
-        [(each.name, each.content.data.decode()) for each in documents],
+        [(fit(each.name, PATH_LENGTH), each.content.data.decode()) for each in documents],
         SCHEMA_VERSION,
         flat.VERSION,
     )

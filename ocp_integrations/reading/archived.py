@@ -142,15 +142,17 @@ class Matches(NamedTuple):
         raise ChangedError(f"{file.location} kept changing while it was read")
 
 
-def matches_in(files: list[DayFile], rows: Rows) -> list[Matches]:
+def rows_in(files: list[DayFile], columns: str, rows: Rows, rest: str = "") -> list[Any]:
+    """Each matching row's position in `files`, and its `columns`. Raises for a file from a later release."""
     if not files:
         return []
     with Database(files) as database:
         database.rules_versions()
-        found = database.rows(
-            f"SELECT file_index, list(file_row_number) FROM runs WHERE {rows.where(files)} "
-            "GROUP BY ALL ORDER BY file_index"
-        )
+        return database.rows(f"SELECT file_index, {columns} FROM runs WHERE {rows.where(files)} {rest}")
+
+
+def matches_in(files: list[DayFile], rows: Rows) -> list[Matches]:
+    found = rows_in(files, "list(file_row_number)", rows, "GROUP BY ALL ORDER BY file_index")
     of_day = {day: replace(rows, but={day: rows.but.get(day, ())}) for day in {file.day for file in files}}
     return [Matches(files[at], of_day[files[at].day], numbers) for at, numbers in found]
 

@@ -142,7 +142,8 @@ class Corpus:
     def documents(self) -> Iterator[tuple[str, bytes]]:
         """The file name and content of each document of the runs that the stages keep. Names are unique."""
         scan, taken = self.scan(ignore, staging=False), set()
-        for whole in chain(scan.loose_runs(), scan.archived_runs()):
+        # Of runs that share an id the last keeps its name, by which a late verdict finds it.
+        for whole in chain(scan.loose_runs(), scan.archived_runs(last_day_first=True)):
             if next(staged(iter([whole.run]), self._stages), None):
                 for part in whole.parts:
                     name = next(each for each in _file_names(part.name) if each.lower() not in taken)

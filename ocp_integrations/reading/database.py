@@ -25,6 +25,7 @@ _SETTINGS: dict[str, Any] = {
     "enable_external_file_cache": False,
     "temp_directory": "",  # else it would spill runs into the working folder
 }
+_NOT_UTF8 = re.compile("[\ud800-\udfff]")
 _NESTING = frozenset(("list", "element", "key_value", "key", "value"))
 
 
@@ -42,7 +43,8 @@ class Database:
         self._stack = ExitStack()
         self._connection = self._stack.enter_context(duckdb.connect(config=_SETTINGS))
         self._connection.execute("SET enable_progress_bar = false; SET parquet_metadata_cache = true")
-        self._is_remote = any(file.tree.is_remote for file in files)
+        # DuckDB takes only paths that are UTF-8.
+        self._streams = any(file.tree.is_remote or _NOT_UTF8.search(_path(file)) for file in files)
         self._opened: list[TableFile] = []
 
     def __enter__(self) -> "Database":
@@ -55,7 +57,7 @@ class Database:
         import duckdb
 
         try:
-            if self._is_remote:
+            if self._streams:
                 self._connection.register("runs", self._stream(statement).__arrow_c_stream__())
             else:
                 self._connection.execute(f"CREATE OR REPLACE VIEW runs AS {self._local_scan()}")
@@ -94,12 +96,12 @@ class Database:
         return versions
 
     def _local_scan(self) -> str:
-        paths = ", ".join(text(escape(os.path.abspath(file.location))) for file in self.files)
+        paths = ", ".join(text(escape(_path(file))) for file in self.files)
         scan = f"read_parquet([{paths}], hive_partitioning = false)"
         return f"SELECT *, file_index, file_row_number FROM {scan}"
 
     def _check_unchanged(self) -> None:
-        for file in () if self._is_remote else self.files:
+        for file in () if self._streams else self.files:
             file.tree.open(file.name, file.version).close()
 
     def _stream(self, statement: str) -> "pa.RecordBatchReader":
@@ -126,6 +128,10 @@ class Database:
 
         empty = self._opened[0].parquet.read_row_groups([], leaves, use_threads=False)
         return pa.RecordBatchReader.from_batches(numbered(empty, 0, 0).schema, batches())
+
+
+def _path(file: DayFile) -> str:
+    return os.path.abspath(file.location)
 
 
 # Values are written into statements, since DuckDB imports pandas to look at a bound parameter.

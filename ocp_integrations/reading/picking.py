@@ -16,6 +16,7 @@ from ocp_integrations.reading.index import day_in
 from ocp_integrations.reading.run import RunRecord
 from ocp_integrations.reading.scan import Scan
 from ocp_integrations.reading.selection import Selection
+from ocp_integrations.storage.names import derived_run_id
 
 if TYPE_CHECKING:
     from ocp_integrations.reading.corpus import Corpus
@@ -94,6 +95,14 @@ def in_full(corpus: "Corpus", ranks: list[Rank]) -> list[RunRecord]:
 
 
 def find(corpus: "Corpus", start: str) -> RunRecord:
+    # The recorder stores a run under a derived id if the given one is no safe file name, as `ORD-12` is not.
+    for spelling in dict.fromkeys((start, derived_run_id(start))):
+        if run := _with_id(corpus, spelling):
+            return run
+    raise LookupError(f"No run in {', '.join(corpus.locations)} has an id that starts with {start!r}.")
+
+
+def _with_id(corpus: "Corpus", start: str) -> RunRecord | None:
     for rows in _searches(corpus, start):
         matches = [run for run in _collected(corpus, rows) if _has_id_starting(run, start)]
         if exact := [run for run in matches if start in run.part_ids]:
@@ -102,7 +111,7 @@ def find(corpus: "Corpus", start: str) -> RunRecord:
             raise LookupError(f"Several ids start with {start!r}, such as {ids[0]} and {ids[1]}.")
         if matches and rows.ids is None:
             return max(matches, key=_start)
-    raise LookupError(f"No run in {', '.join(corpus.locations)} has an id that starts with {start!r}.")
+    return None
 
 
 def _searches(corpus: "Corpus", start: str) -> Iterator[Rows]:

@@ -71,8 +71,8 @@ class Scan(Generic[T]):
             self._note(members, notes)
         yield from self._families()
 
-    def archived_runs(self) -> Iterator[WholeRun]:
-        for matches in self.archive.matches(self.rest):
+    def archived_runs(self, *, last_day_first: bool = False) -> Iterator[WholeRun]:
+        for matches in self.archive.matches(self.rest)[:: -1 if last_day_first else 1]:
             yield from _runs(matches)
 
     def _whole_members(self, files: list[File], chunk: Chunk[T]) -> list[Member]:

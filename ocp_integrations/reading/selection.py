@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 from ocp_integrations._labels import parse_filter
+from ocp_integrations.document.text import TEXT_LENGTH, fit
 from ocp_integrations.reading.configurations import Setup, pool_names
 from ocp_integrations.reading.records import time_of
 from ocp_integrations.reading.run import RunRecord
@@ -32,6 +33,13 @@ class Selection:
     since: datetime | None = None
     until: datetime | None = None
     labels: Mapping[str, Collection[str]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for time in (self.since, self.until):
+            if time and time.utcoffset() is None:
+                raise ValueError(f"the time {time} needs a time zone, such as UTC")
+        stored = {fit(key): _as_stored(values) for key, values in self.labels.items()}
+        object.__setattr__(self, "labels", stored)
 
     @classmethod
     def parsed(
@@ -67,6 +75,12 @@ class Selection:
             if not started or (self.since and started < self.since) or (self.until and started >= self.until):
                 return False
         return all(run.labels.get(key) in values for key, values in self.labels.items())
+
+
+def _as_stored(values: Collection[object]) -> set[str]:
+    """A label's values as documents hold them: as text, which the recorder cuts if it is long."""
+    texts = {values} if isinstance(values, str) else set(map(str, values))
+    return texts | {fit(each, TEXT_LENGTH) for each in texts}
 
 
 def parse_time(text: str) -> datetime:

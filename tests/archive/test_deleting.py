@@ -2,12 +2,16 @@
 
 import json
 import os
+from datetime import datetime
 from pathlib import Path
+from uuid import UUID
 
 import pytest
 
 import ocp_integrations as ocp
-from ocp_integrations.reading import Corpus
+from ocp_integrations.archive import delete_runs
+from ocp_integrations.reading import Corpus, Selection
+from ocp_integrations.storage.spool import Spool
 from tests.archive.samples import part, work
 from tests.production.processes import wait_until
 from tests.reading.documents import priced
@@ -79,6 +83,60 @@ def test_an_empty_condition_deletes_nothing(place, cli, arguments):
     assert cli("delete", *arguments, "--yes", code=2).stderr.startswith("Error")
 
     assert len(place.loose()) == 1
+
+
+def test_an_age_that_may_mean_months_deletes_nothing(place, cli):
+    place.put(priced(1))
+
+    assert "minutes or months" in cli("delete", "--older-than", "6m", "--yes", code=2).stderr
+    with pytest.raises(ValueError, match="needs a time zone"):
+        delete_runs(place.location, before=datetime(2026, 6, 1))
+
+    assert cli("delete", "--older-than", "6minutes").stdout.startswith("Would delete 1 run")
+
+
+@pytest.mark.parametrize("archived", [False, True])
+def test_labels_and_ids_are_asked_for_as_they_were_given_to_the_recorder(place, cli, archived):
+    values = [7, True, UUID(int=1), "x" * 600, "caf\udce9"]
+    for value in (*values, "acme", "a"):
+        work(1, labels={"tenant": value})
+    work(20, run_id="ORD-12")
+    place.archive() if archived else place.names()
+
+    assert len(list(Corpus(stages=[Selection(labels={"tenant": "acme"})]))) == 1
+    assert len(delete_runs(place.location, labels={"tenant": values}).runs) == len(values)
+    cli("signal", "ORD-12", "stars=4")
+    assert "stars 4" in cli("show", "ORD-12").stdout
+    cli("delete", "--id", "ORD-12", "--yes")
+
+    assert place.total() == (2, 2)
+
+
+def test_a_run_that_took_over_an_id_keeps_its_alias_and_its_journal(place, cli, start):
+    work(1, run_id="chat-1", labels=ACME)
+    place.archive()
+    paused = work(20, None, run_id="chat-1", labels=OTHER)
+    paused.run.known_as("thread")
+    paused.end("paused")
+    place.names()
+    program = start("""
+        from tests.archive.samples import work
+        call = work(111111, None, resumes="thread")
+        input()
+    """)
+    wait_until(lambda: "111111" in journals())
+    program.kill()
+
+    assert cli(*ERASE, "--yes").stdout.startswith("Deleted 1 run: 1 archived row.")
+
+    cli("recover")
+    assert place.total() == (1, 111131)
+
+
+def test_a_journal_that_cannot_be_checked_fails_the_command(place, cli):
+    Spool((place.location, os.environ.get("OCP_SPOOL"))).folder().write("gone.journal", b'{"acme\n')
+
+    assert "gone.journal: damaged" in cli(*ERASE, "--yes", code=1).stderr
 
 
 def test_a_dead_processes_journal_loses_the_tenant_and_keeps_the_rest(place, cli, start):

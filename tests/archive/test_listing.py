@@ -1,7 +1,9 @@
 """A question opens only the documents that it needs, and its answer is that of reading them all."""
 
+import json
 import os
 import shutil
+import sys
 import time
 from datetime import UTC, datetime
 
@@ -171,3 +173,24 @@ def test_show_opens_few_files_of_a_busy_output(place, cli, opened, monkeypatch):
 
     assert documents[0]["run"]["id"] in cli("show").stdout
     assert len(opened) < len(documents) / 5
+
+
+@pytest.mark.parametrize("archived", [False, True])
+def test_a_late_verdict_finds_a_run_in_a_file_of_any_name(place, cli, archived):
+    place.store.write("results.ocp.json", json.dumps(priced(1, id="nightly")).encode())
+    if archived:
+        place.archive()
+
+    cli("signal", "nightly", "stars=4")
+
+    assert [run.scores for run in Corpus()] == [{"stars": 4}]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_names_that_are_not_utf8_can_be_archived_and_read(tmp_path, cli, reported):
+    folder = save(tmp_path / "caf\udce9", priced(1), priced(2))
+    next(folder.iterdir()).rename(folder / "r\udce9sum\udce9.ocp.json")
+
+    assert cli("archive", folder).stdout.startswith("Archived 2 runs")
+
+    assert reported(folder)["total"]["usd"] == 3

@@ -156,6 +156,7 @@ def test_a_reused_id_is_another_run(place, tmp_path):
     for name, data in Corpus().documents():
         (back / name).write_bytes(data)
     assert report(Corpus(back)).total.spend.tokens == 321
+    assert Corpus(back / "ticket-7.ocp.json").latest(1)[0].spend.tokens == 300
 
 
 @pytest.mark.parametrize("how", ["", "resumes=paused", "run_id='ticket-7'"])

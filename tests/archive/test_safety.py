@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 
 import ocp_integrations as ocp
-from ocp_integrations.archive import delete_runs, moving, writing
+from ocp_integrations.archive import delete_runs, deleting, moving, writing
 from ocp_integrations.reading import Corpus, chunks, report
 from tests.archive.samples import part, work
 from tests.reading.documents import priced
@@ -115,6 +115,41 @@ def test_a_delete_that_is_killed_at_any_step_can_be_finished(place, start):
         if not killed:
             break
     assert step >= 4
+
+
+@pytest.mark.parametrize("archived", [False, True])
+def test_a_killed_delete_is_finished_though_only_a_continuation_matched(place, start, archived):
+    killer = start(KILLED.replace("CALL", "delete_runs(output, labels={'tenant': ['acme']})"))
+    for step in count():
+        here = type(place)(f"{place.location}/{step}")
+        here.put(part("first", ending="failed"), priced(1, id="stays"))
+        if archived:
+            here.archive()
+        here.put(part("second", "first", "finished", day=3, labels={"tenant": "acme"}))
+
+        killed = was_killed(killer, here, step)
+
+        assert delete_runs(here.location, labels={"tenant": ["another"]}).runs == []
+        delete_runs(here.location, labels={"tenant": ["acme"]})
+        assert ([run.id for run in Corpus(here.location)], "first" in here.everything()) == (["stays"], False)
+        if not killed:
+            break
+    assert step >= 3
+
+
+@pytest.mark.parametrize(
+    "late",
+    [lambda run_id: ocp.open_run(run_id).score("late", 1), lambda run_id: work(2, resumes=run_id)],
+    ids=["verdict", "continuation"],
+)
+def test_what_comes_while_its_run_is_being_deleted_goes_too(place, monkeypatch, late):
+    run_id, _ = work(1, "failed", labels={"tenant": "acme"}), work(20)
+    place.archive()
+    once_before(monkeypatch, deleting._Plan, "carry_out", lambda: (late(run_id), place.names()))
+
+    deleted = delete_runs(place.location, labels={"tenant": ["acme"]})
+
+    assert (deleted.runs.count(run_id), run_id in place.everything(), place.total()) == (1, False, (1, 20))
 
 
 def test_two_archivers_beside_writers_and_a_reader(place, start):
