@@ -209,8 +209,11 @@ def restates(given: RequestReport, wire: RequestReport) -> bool:
 
 
 def summed_by(given: RequestReport, latest_first: Iterator[RequestReport]) -> list[RequestReport]:
-    """The latest HTTP requests, if a report by hand is their sum, as after a loop over batches."""
-    if given.reply.tokens is None or given.reply.response_id:
+    """The latest HTTP requests, if a report by hand is their sum, as after a loop over batches.
+
+    Gemini's and Anthropic's clients also join a long answer's requests into one response, which keeps one id.
+    """
+    if given.reply.tokens is None:
         return []
     parts = []
     input, output = totals(given.reply.tokens)
@@ -221,7 +224,8 @@ def summed_by(given: RequestReport, latest_first: Iterator[RequestReport]) -> li
             input, output = input - tokens.all_input, output - tokens.output
             if input <= 0:
                 break
-    return parts if input == output == 0 else []
+    ids = (None, *(wire.own_reply.response_id for wire in parts))
+    return parts if input == output == 0 and given.reply.response_id in ids else []
 
 
 def estimated_by(given: RequestReport, latest_first: Iterable[RequestReport]) -> list[RequestReport]:

@@ -449,3 +449,16 @@ def test_spend_that_cannot_be_known_is_told_from_a_timeout(model, reply, unknown
     facts = [sent(1, model, on_wire=True)] + [ended(1, reply)] * (reply is not None)
 
     assert read_one_by_one(facts)[0].unknown_spend == unknown
+
+
+@pytest.mark.parametrize("under", [0, 1])
+def test_a_response_that_a_client_joined_from_several_requests(under, provider, exact):
+    """As Gemini's client does for a continuation, and Anthropic's for a resumed turn."""
+    with ocp.run() as run:
+        hops = [httpx.post(chat_url(provider), json=CHAT).json() for _ in range(2)]
+        usage = {
+            name: sum(hop["usage"][name] for hop in hops) for name in ("prompt_tokens", "completion_tokens")
+        }
+        run.usage(hops[1] | {"usage": usage, "id": hops[under]["id"]})
+
+    exact(run, requests=2)
