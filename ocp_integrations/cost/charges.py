@@ -1,13 +1,14 @@
 """Sums of cost that know what they leave out. `run.totals` and every report add with these."""
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache, reduce
+from functools import reduce
 from operator import add
 
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from ocp_integrations.document.vocabulary import USD_DIGITS, Json
+from ocp_integrations.cost.lines import rounded_usd
+from ocp_integrations.document.vocabulary import Json
 
 
 class Charge(Struct, gc=False):
@@ -213,7 +214,7 @@ class Spend(Struct, gc=False):
     @property
     def known_usd(self) -> float:
         """The dollars of all that has a price: a lower bound that is always a number."""
-        return _rounded(self._usd)
+        return rounded_usd(self._usd)
 
     @property
     def priced_usd(self) -> float | None:
@@ -228,7 +229,7 @@ class Spend(Struct, gc=False):
     @property
     def allocated_usd(self) -> float:
         """The part of `known_usd` that was apportioned, not measured."""
-        return _rounded(self._allocated_usd)
+        return rounded_usd(self._allocated_usd)
 
     @property
     def tokens(self) -> int | None:
@@ -260,10 +261,10 @@ class Spend(Struct, gc=False):
             "cache_creation_usd": self._written_usd,
             "output_usd": self._output_usd,
         }
-        known = {name: round(usd, USD_DIGITS) if self._itemized else None for name, usd in streams.items()}
+        known = {name: rounded_usd(usd) if self._itemized else None for name, usd in streams.items()}
         other = self._usd - sum(streams.values())
         # Each figure was rounded when it was recorded, so a sum of many may be slightly off.
-        return known | {"other_usd": round(other, USD_DIGITS) if abs(other) > 1e-7 * self._usd else 0.0}
+        return known | {"other_usd": rounded_usd(other) if abs(other) > 1e-7 * self._usd else 0.0}
 
     @property
     def cache_hit_rate(self) -> float | None:
@@ -276,7 +277,7 @@ class Spend(Struct, gc=False):
     @property
     def cache_saved_usd(self) -> float | None:
         """What caching saved where that is known, net of the price of writes. It may be negative."""
-        return round(self._saved_usd, USD_DIGITS) if self._saved_lacking < self._costs else None
+        return rounded_usd(self._saved_usd) if self._saved_lacking < self._costs else None
 
     @property
     def cache_saving_complete(self) -> bool:
@@ -337,11 +338,6 @@ class Spend(Struct, gc=False):
             "complete": self.complete,
             "gaps": self.gaps,
         }
-
-
-@lru_cache  # rounding is slow, and many figures of a row are made from the same dollars
-def _rounded(usd: float) -> float:
-    return round(usd, USD_DIGITS)
 
 
 def counted(count: int, noun: str) -> str:

@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 import ocp_integrations as ocp
-from ocp_integrations.cost.lines import LINES, BillLine
+from ocp_integrations.cost.lines import LINES, BillLine, rounded_usd
 from ocp_integrations.cost.prices import Prices
 from ocp_integrations.cost.tokens import Reply, Tokens
 from ocp_integrations.mapping.attempt_cost import quoted
@@ -187,3 +187,8 @@ def test_stated_dollars_are_not_priced_again():
     (line,) = lines_for(Reply(Tokens(1000, 100), usd=0.5))
 
     assert Prices().reprice(line) is None
+
+
+@pytest.mark.parametrize("usd", [0.1 + 0.2, 999.123456789012345, 123456.78, 1e300])
+def test_dollars_of_any_size_are_rounded_as_python_does(usd):
+    assert rounded_usd(usd) == round(usd, 12)
