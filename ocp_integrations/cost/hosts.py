@@ -31,6 +31,7 @@ _HOSTS = {
     "openrouter": r"(\w+\.)?openrouter\.ai",
     "cerebras": r"api\.cerebras\.ai",
     "cohere": r"api\.cohere\.(ai|com)",
+    "deepgram": r"api(\.\w+)?\.deepgram\.com",
     "deepseek": r"api\.deepseek\.com",
     "fireworks": r"api\.fireworks\.ai",
     "groq": r"api\.groq\.com",

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from ocp_integrations.cost.tokens import STANDARD_TIERS, Reply, Tokens, checked_tokens
+from ocp_integrations.cost.tokens import DEFERRED_TIERS, STANDARD_TIERS, Reply, Tokens, checked_tokens
 
 
 def totals(tokens: Tokens) -> tuple[int, int]:
@@ -101,6 +101,8 @@ def completed(wire: Reply, report: Reply, *, is_meant: bool) -> Reply:
         return wire
     if report.gap == "possible_repeat":
         return replace(wire, partial=True, gap=report.gap)
+    if wire.service_tier in DEFERRED_TIERS.values() and report.service_tier in STANDARD_TIERS:
+        report = replace(report, service_tier=wire.service_tier)  # which only the request tells
     if (
         not wire.is_metered
         and report.is_metered

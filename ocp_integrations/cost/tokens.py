@@ -8,6 +8,7 @@ from ocp_integrations.cost.gaps import Gap
 
 _MOST_TOKENS = 2**53  # past this, a JSON reader loses digits
 STANDARD_TIERS = frozenset({None, "default", "standard", "auto", "on_demand", "unspecified"})
+DEFERRED_TIERS = {"2h": "background_2h", "8h": "background_8h"}  # by a background response's window
 # What `Reply.units` can count, under genai-prices' names where it has one.
 UNITS = (
     "web_searches",
@@ -16,6 +17,8 @@ UNITS = (
     "maps_searches",
     "code_executions",
     "rerank_searches",
+    "retrievals",
+    "classifications",
     "images",
     "audio_seconds",
     "input_characters",
@@ -23,6 +26,7 @@ UNITS = (
     "input_document_pages",
     "input_annotated_document_pages",
     "citation_tokens",
+    "routed_input_tokens",
     "guardrail_checks",
     "refusals",
     "other_tool_calls",

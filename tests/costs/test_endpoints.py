@@ -23,7 +23,7 @@ def endpoint(address, method="POST"):
         (RESPONSES + "/compact", ("responses", "openai", None)),
         ("api.openai.com/v1/decisions", ("responses", "openai-decisions", None)),
         ("api.openai.com/v1/videos", ("opaque", "openai", None)),
-        ("api.groq.com/openai/v1/chat/completions", ("chat", "groq", None)),
+        ("api.groq.com/openai/v1/chat/completions", ("groq", "groq", None)),
         ("api.deepseek.com/anthropic/v1/messages", ("messages", "deepseek", None)),
         ("api.voyageai.com/v1/rerank", ("cohere", "voyageai", None)),
         ("router.huggingface.co/groq/v1/chat/completions", ("chat", "huggingface_groq", None)),

@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import anthropic
 import botocore.session
+import httpx
 import openai
 import pytest
 from google import genai
@@ -202,6 +203,31 @@ def test_a_jobs_price_settles_it_and_other_counts_do_not(url):
         run.usage("gpt-4.1", usd=12)
 
     assert (run.totals.usd, run.totals.complete) == (14, True)
+
+
+def test_a_price_settles_a_request_that_names_its_model_by_id(url):
+    with ocp.run() as run:
+        httpx.post(f"{url}/v1/text-to-speech/a-voice", json={"text": MARKER, "model_id": "eleven_v3"})
+        run.usage("eleven_v3", usd=0.1)
+
+    assert (run.totals.usd, run.totals.complete) == (0.1, True)
+
+
+@pytest.mark.parametrize(("window", "complete"), [("soonest", True), ("8h", False)])
+def test_a_background_response_that_may_wait_has_no_standard_price(window, complete):
+    usage = {"input_tokens": 100, "output_tokens": 10}
+
+    def answer(request):
+        state = {"status": "queued"} if request.method == "POST" else {"status": "completed", "usage": usage}
+        about = {"id": "resp_1", "model": "gpt-5", "background": True, "service_tier": "default"}
+        return httpx.Response(200, json=about | state)
+
+    with ocp.run() as run, httpx.Client(transport=httpx.MockTransport(answer)) as client:
+        asked = {"model": "gpt-5", "background": True, "background_options": {"completion_window": window}}
+        client.post("http://127.0.0.1/v1/responses", json=asked)
+        client.get("http://127.0.0.1/v1/responses/resp_1")
+
+    assert (run.totals.tokens, run.totals.complete) == (110, complete)
 
 
 def test_a_limit_refuses_a_batch_and_says_why_it_stops_after_one(url):

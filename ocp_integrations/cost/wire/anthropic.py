@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from ocp_integrations.cost.fields import entries, field, getter, word
 from ocp_integrations.cost.tokens import CUT_SHORT, Reply, Tokens, checked_tokens, checked_units, is_count
 from ocp_integrations.cost.wire.bodies import decoded
-from ocp_integrations.cost.wire.openai_usage import reported_usd
+from ocp_integrations.cost.wire.openai_usage import pinned_region, reported_usd
 
 # A refusal before any output reports its tokens whether or not it is billed. Its category decides.
 _BILLED_REFUSALS = ("bio", "frontier_llm", "reasoning_extraction")
 _FREE_REFUSALS = (None, "cyber", "cryptanalysis", "general_harms")
-_ANYWHERE = (None, "global", "not_available")
+_CACHE_COUNTS = ("cache_read_input_tokens", "cache_creation_input_tokens")
 _SAMPLING = ("message", "fallback_message")
 _BILLED_APART = ("compaction", "advisor_tool_result", "fallback")
 _KNOWN_TOOL_COUNTS = (
@@ -73,7 +73,6 @@ def messages_reply(message: Any) -> Reply:
     usage, blocks = get("usage"), entries(message, "content")
     counted = getter(usage)
     tier = "fast" if counted("speed") == "fast" else word(counted("service_tier"))
-    region = word(counted("inference_geo"))
     reply = Reply(
         anthropic_tokens(usage),
         word(get("model")),
@@ -81,7 +80,7 @@ def messages_reply(message: Any) -> Reply:
         usd=reported_usd(usage),
         response_id=word(get("id")),
         units=_tool_fees(counted("server_tool_use"), blocks),
-        region=None if region in _ANYWHERE else region,
+        region=pinned_region(counted("inference_geo")),
     )
     if iterations := entries(usage, "iterations"):
         reply = _with_iterations(reply, iterations, blocks, word(counted("service_tier")))
@@ -169,6 +168,14 @@ def _fuller(totals: Tokens | None, iterations: list[Any]) -> Tokens | None:
     )
 
 
+def _updates(usage: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    """The counts of a `message_delta` that replace the opening ones. A 0 is mostly a placeholder."""
+    updates = {name: value for name, value in later.items() if value or name == "output_tokens"}
+    # Other servers of this format open with all the input, and only then learn that it was cached.
+    is_split_anew = any(updates.get(name, usage.get(name)) != usage.get(name) for name in _CACHE_COUNTS)
+    return updates | {"input_tokens": 0} if is_split_anew and later.get("input_tokens") == 0 else updates
+
+
 def messages_stream(marked: Iterable[bytes]) -> Reply:
     """The reply in a stream's events. The first has the input counts, the last `message_delta` the totals."""
     events = [event for each in marked if (event := decoded(each, _Event))]
@@ -179,7 +186,7 @@ def messages_stream(marked: Iterable[bytes]) -> Reply:
     message.content = [event.content_block for event in events if event.content_block]
     deltas = [event for event in events if event.type == "message_delta" and isinstance(event.usage, dict)]
     for event in deltas:
-        usage |= {name: value for name, value in event.usage.items() if value or name == "output_tokens"}
+        usage |= _updates(usage, event.usage)
         if event.delta:
             message.stop_reason, message.stop_details = event.delta.stop_reason, event.delta.stop_details
     message.usage = usage

@@ -37,6 +37,7 @@ class _Invoked(Struct, gc=False):
     prompt_token_count: Any = None  # Llama
     generation_token_count: Any = None
     metrics: Any = msgspec.field(default=None, name="amazon-bedrock-invocationMetrics")
+    guardrail: Any = msgspec.field(default=None, name="amazon-bedrock-guardrailAction")
 
 
 class _Payload(Struct, gc=False):
@@ -81,7 +82,7 @@ def invoke_reply(body: bytes, header: Header) -> Reply:
     """Read an InvokeModel reply. Its body is in the maker's format, and its headers have counts for any."""
     invoked = decoded(body, _Invoked) or _Invoked()
     if invoked.type == "message":
-        return _in_tier(messages_reply(decoded(body, Message)), header)
+        return _as_served(messages_reply(decoded(body, Message)), header, invoked)
     counts = {
         "inputTokens": _count(header, "input") or invoked.inputTextTokenCount or invoked.prompt_token_count,
         "outputTokens": _count(header, "output") or invoked.generation_token_count or 0,
@@ -89,7 +90,7 @@ def invoke_reply(body: bytes, header: Header) -> Reply:
         "cacheWriteInputTokens": _count(header, "cache-write-input"),
     }
     tokens = openai_tokens(invoked.usage) or bedrock_tokens(invoked.usage) or bedrock_tokens(counts)
-    return _in_tier(Reply(tokens), header)
+    return _as_served(Reply(tokens), header, invoked)
 
 
 def invoke_stream(first: bytes, last: Sequence[bytes], header: Header) -> Reply:
@@ -98,14 +99,12 @@ def invoke_stream(first: bytes, last: Sequence[bytes], header: Header) -> Reply:
     Each event wraps the maker's in base64, and the last has Bedrock's counts.
     """
     opening, *closing = [(decoded(each, _Payload) or _Payload()).content for each in (first, *last)]
-    if field(decoded(opening, _Invoked), "type") == "message_start":
-        reply = messages_stream((opening, *closing))
-        if not reply.partial:
-            return _in_tier(reply, header)
-    else:
-        reply = CUT_SHORT
-    tokens = bedrock_tokens(field(decoded(closing[-1], _Invoked), "metrics")) if closing else None
-    return _in_tier(replace(reply, tokens=tokens, partial=False) if tokens else reply, header)
+    is_anthropics = field(decoded(opening, _Invoked), "type") == "message_start"
+    reply = messages_stream((opening, *closing)) if is_anthropics else CUT_SHORT
+    ending = (decoded(closing[-1], _Invoked) if closing else None) or _Invoked()
+    if reply.partial and (tokens := bedrock_tokens(ending.metrics)):
+        reply = replace(reply, tokens=tokens, partial=False)
+    return _as_served(reply, header, ending)
 
 
 def _count(header: Header, stream: str) -> int | None:
@@ -113,7 +112,10 @@ def _count(header: Header, stream: str) -> int | None:
     return int(text) if text.isdecimal() and len(text) < 16 else None
 
 
-def _in_tier(reply: Reply, header: Header) -> Reply:
+def _as_served(reply: Reply, header: Header, invoked: _Invoked) -> Reply:
+    """Add what Bedrock bills beyond the maker's counts: a guardrail and a service tier."""
+    if invoked.guardrail is not None and reply.tokens:
+        reply = replace(reply, units=(*reply.units, ("guardrail_checks", 1)))
     if header("x-amzn-bedrock-performanceconfig-latency") == "optimized":
         return replace(reply, service_tier="optimized")
     return replace(reply, service_tier=header("x-amzn-bedrock-service-tier") or reply.service_tier)

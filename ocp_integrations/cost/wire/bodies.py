@@ -55,6 +55,7 @@ class Asked(Struct, gc=False):
     agent: Any = None
     agent_id: Any = None
     assistant_id: Any = None
+    model_id: Any = None
     reasoning_effort: Any = None
     reasoning: Any = None
     output_config: _Setting | None = None
@@ -62,7 +63,7 @@ class Asked(Struct, gc=False):
     generationConfig: _GeminiSettings | None = None
     service_tier: Any = None
     serviceTier: Any = None
-    speed: Any = None
+    background_options: Any = None
 
     @property
     def name(self) -> str | None:

@@ -1,4 +1,4 @@
-"""Cohere's chat, embeddings and reranks. It counts more tokens than it bills, so only billed units count."""
+"""Cohere's replies. It counts more tokens than it bills, so only billed units count."""
 
 from typing import Any
 
@@ -42,12 +42,14 @@ def cohere_reply(answer: Any) -> Reply:
 
 def billed_reply(billed: Any) -> Reply:
     text, images, output = (_whole(field(billed, f"{name}_tokens")) for name in ("input", "image", "output"))
+    text = text or _whole(field(billed, "text_tokens"))
     tokens = None
     if is_count(text) and is_count(images):
         other = (("input_image_tokens", images),)
         tokens = checked_tokens(text + images, output, input_includes_cache=True, other=other)
     units = checked_units(
         rerank_searches=field(billed, "search_units"),
+        classifications=field(billed, "classifications"),
         input_document_pages=field(billed, "pages"),
         images=0 if images else field(billed, "images"),
     )

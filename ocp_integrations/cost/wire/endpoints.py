@@ -13,11 +13,14 @@ from ocp_integrations.cost.wire.bodies import Body
 
 Format = Literal[
     "chat",
+    "groq",  # Chat Completions with tools that the server runs
     "responses",
     "embeddings",
     "images",
     "speech",
     "transcription",
+    "listen",  # Deepgram's transcription
+    "retrieval",  # a search of a knowledge base, which embeds the query
     "ocr",
     "messages",
     "gemini",
@@ -55,12 +58,16 @@ _POSTS: tuple[tuple[str, Format, str | None], ...] = (
     (r"/api/(?:chat|generate|embed)", "ollama", "ollama"),
     (r"/(?:multimodal|contextualized)?embeddings|^/embed", "embeddings", None),  # the second is Pinecone's
     (r"/v2/rerank", "cohere", "cohere"),
-    (r"/rerank(?:ing)?", "cohere", None),
+    (r"/rerank(?:ing)?|/v1/classify", "cohere", None),
     (r"/images/(?:generations|edits|variations)", "images", None),
     (r"/audio/speech", "speech", None),
     (r"/audio/(?:transcriptions|translations)", "transcription", None),
-    (r"/v1/ocr", "ocr", None),
-    (r"/v[12]/(?:chat|embed|generate)|/v2/parse", "cohere", "cohere"),
+    (r"/v1/listen", "listen", "deepgram"),
+    (r"/v[12]/speak", "speech", "deepgram"),
+    (r"/knowledgebases/[^/]+/retrieve", "retrieval", "aws"),
+    (r"/locations/[^/]+:retrieveContexts", "retrieval", "google"),
+    (r"/(?:v1|azure)/ocr", "ocr", None),
+    (r"/v[12]/(?:chat|embed|generate)|/v2/parse|/v1/summarize", "cohere", "cohere"),
     (r"/v1(?:alpha|beta1?)?(?:/projects/[^/]+/locations/[^/]+)?/interactions", "interactions", "google"),
     (_GOOGLE_MODEL + r"(?:generateContent|streamGenerateContent)", "gemini", "google"),
     (_GOOGLE_MODEL + r"(?:embedContent|batchEmbedContents)", "gemini", "google"),
@@ -72,6 +79,12 @@ _POSTS: tuple[tuple[str, Format, str | None], ...] = (
     (r"/serving-endpoints/(?P<model>[^/]+)/invocations", "extracted", "databricks"),
     (r"/ai/run/(?P<model>@.+)", "extracted", "cloudflare"),
 )
+# Requests in these formats name no model in their body. Another field tells them from a web service's.
+_SIGNS: dict[tuple[Format, str | None], str] = {
+    ("listen", "deepgram"): "url",
+    ("speech", "deepgram"): "text",
+    ("retrieval", "aws"): "retrievalQuery",
+}
 _POLLS: tuple[tuple[str, Format, str | None], ...] = (
     (r"/responses/resp_[^/]+(?:/cancel)?", "responses", None),
     (r"/v1(?:alpha|beta1?)?(?:/projects/.+)?/interactions/[^/]+(?:/cancel)?", "interactions", "google"),
@@ -92,6 +105,7 @@ _OPAQUE: tuple[tuple[str, Gap, str | None], ...] = (
     (r"/evaluation-jobs", "job", "evaluationConfig"),
     (r"/videos(?:/generations|/edits|/extensions|/[^/]+/remix)?", "job", "prompt"),
     (_GOOGLE_MODEL + r"predictLongRunning", "job", None),
+    (r"/fileSearchStores/[^/]+:(?:uploadToFileSearchStore|importFile)", "job", None),
     (r"/cachedContents", "cache_storage", "model"),
     # OpenAI's Assistants and LangGraph's server. A bare /runs is also where traces are sent.
     (r"/threads(?:/[^/]+)?/runs|/runs/stream|/runs/wait", "remote_agent", "assistant_id"),
@@ -99,6 +113,8 @@ _OPAQUE: tuple[tuple[str, Gap, str | None], ...] = (
     (r"/v1/conversations(?:/[^/]+(?:/restart)?)?", "remote_agent", "inputs"),  # Mistral
     (r"/agentAliases/.+/text|/retrieveAndGenerate(?:Stream)?", "remote_agent", None),
     (r"/agenticRetrieveStream|/harnesses/invoke", "remote_agent", None),
+    (r"/generateQuery", "remote_agent", "queryGenerationInput"),
+    (r"/optimize-prompt", "remote_agent", "targetModelId"),
     (r"^/agents/[^/]+", "remote_agent", "foundationModel"),  # Bedrock's inline agents
     (r"/flows/.+/aliases/[^/]+(?:/executions)?", "remote_agent", "inputs"),
     (r"/runtimes/.+/invocations|/reasoningEngines/[^/]+:(?:query|streamQuery)", "remote_agent", None),
@@ -115,6 +131,11 @@ _OPAQUE: tuple[tuple[str, Gap, str | None], ...] = (
     (r"/rankingConfigs/[^/]+:rank", "unknown_format", None),  # Vertex AI's reranker
     (r"/v1/text-to-speech/.+", "unknown_format", "text"),  # ElevenLabs
     (r"/v1/speech-to-text", "unknown_format", "model_id"),
+    (r"/v1/(?:sound-generation|forced-alignment|audio-isolation(?:/stream)?)", "unknown_format", None),
+    (r"/v1/(?:text-to-dialogue.*|(?:speech-to-speech|voice-changer)/.+)", "unknown_format", None),
+    (r"/v1/music(?:/detailed)?(?:/stream)?", "unknown_format", "prompt"),
+    (r"/v1/dubbing", "job", "target_lang"),
+    (r"/v1/(?:chat/)?classifications", "unknown_format", "model"),  # Mistral
     (r"/api/v1/services/(?:aigc|embeddings|rerank)/.+", "unknown_format", "model"),  # DashScope
     (r"/ml/v1/text/(?:chat|generation)(?:_stream)?", "unknown_format", "model_id"),  # watsonx
     (r"/v1/(?:models|deployments)/[^/]+/[^/]+/predictions", "job", "input"),  # Replicate
@@ -124,11 +145,12 @@ _OPAQUE: tuple[tuple[str, Gap, str | None], ...] = (
 # On these providers' hosts, a path missing from the tables above is not a model request. Modal's paths are
 # its users' own apps.
 _ALL_PATHS_KNOWN = frozenset(
-    {None, "anthropic", "aws", "azure", "cohere", "google", "mistral", "modal", "openai"}
+    {None, "anthropic", "aws", "azure", "cohere", "deepgram", "google", "mistral", "modal", "openai"}
 )
 _FREE = re.compile("token|moderation|secret|session").search
+_TO_GROQ = re.compile("/openai/v1/|/groq/").search  # its own client's path, and a gateway's
 _AZURE_DEPLOYMENT = r"/openai/deployments/([^/]+)/"
-_DISTINCTIVE = re.compile(r"/(chat/completions|audio/trans\w+|images/\w+)$").search
+_DISTINCTIVE = re.compile(r"/(chat/completions|audio/trans\w+|images/\w+)$|:retrieveContexts$").search
 # These two filters turn other traffic away cheaply, before any pattern above is tried.
 _ENDINGS = tuple(
     """
@@ -138,11 +160,13 @@ _ENDINGS = tuple(
     /runs/stream /runs/wait /text Generate GenerateStream -to-text /batches /requests jobs Jobs -job
     /fine-tunes /tunedModels /extensions _tool_outputs /invocations :query :streamQuery /calls /accept
     /events /run /sessions /dreams /fork _stream /generation /predictions /reranking :rank /v2/parse
-    RetrieveStream
+    RetrieveStream /listen /speak /retrieve Contexts /classify /classifications /summarize /generateQuery
+    /optimize-prompt SearchStore :importFile -generation -alignment /dubbing
     """.split()
 )
 _MIDDLES = re.compile(
-    "/(?:agents/|aliases/|v1/conversations|text-to-speech/|ai/run/|api/v1/services/|hf-inference/)"
+    "/(?:agents/|aliases/|text-to-speech/|ai/run/|api/v1/services/|hf-inference/"
+    "|v1/(?:conversations|text-to-dialogue|speech-to-speech/|voice-changer/|audio-isolation|music))"
 ).search
 
 
@@ -186,7 +210,10 @@ def _posted(host: str, path: str) -> Endpoint | None:
             is_certain = bool(provider or model or _DISTINCTIVE(path))
             if provider is None or (provider, implied) == ("openai", "openai-decisions"):
                 provider = implied
-            return Endpoint(format, provider, model, False, is_certain, region_at(host, path))
+            if format == "chat" and (provider == "groq" or (not provider and _TO_GROQ(path))):
+                format = "groq"
+            region, field = region_at(host, path), _SIGNS.get((format, implied), "model")
+            return Endpoint(format, provider, model, False, is_certain, region, sign=field)
     for pattern, gap, sign in _OPAQUE:
         if match := re.search(f"(?:{pattern})$", path):
             model = match.groupdict().get("model")

@@ -17,6 +17,8 @@ from ocp_integrations.cost.wire.endpoints import Endpoint
 from ocp_integrations.cost.wire.openai_usage import gateways_usd
 
 _NO_GATEWAYS = ("openai", "anthropic")  # on their own hosts, a search of the headers would be wasted
+_AZURES_ROUTER = "model-router"  # it charges for the input, on top of the model that it picks
+_BINDING_TIERS = ("flex", "priority", "fast", "ultrafast")  # "auto" and its kin leave the choice open
 
 
 class Exchange:
@@ -44,9 +46,7 @@ class Exchange:
 
     def whole(self, body: bytes, header: Header) -> Reply:
         """The `Reply` in a response with a 2xx status, from its decompressed body."""
-        reply = self._completed(self._whole(body, header))
-        usd = None if self._endpoint.provider in _NO_GATEWAYS else gateways_usd(header)
-        return reply if usd is None or reply.partial or reply.kind != "billed" else replace(reply, usd=usd)
+        return self._at_gateways_price(self._completed(self._whole(body, header)), header)
 
     def event(self, data: bytes) -> None:
         """Take the JSON of one event of a stream. It is parsed at the end, if no later one replaces it."""
@@ -63,8 +63,16 @@ class Exchange:
             return CUT_SHORT
         reply = self._completed(self._streamed(header, *self._marked.values()))
         self._first, self._marked = b"", {}
-        usd = gateways_usd(header, is_stream=True)
-        return replace(reply, usd=usd) if usd is not None and reply.kind == "billed" else reply
+        return self._at_gateways_price(reply, header, is_stream=True)
+
+    def _at_gateways_price(self, reply: Reply, header: Header, *, is_stream: bool = False) -> Reply:
+        """The reply with the dollars that a gateway's headers state."""
+        if self._endpoint.provider in _NO_GATEWAYS or reply.kind != "billed":
+            return reply
+        usd = gateways_usd(header, is_stream=is_stream)
+        # Work that is unfinished or billed later, such as a batch, gets a 0 before its cost is known.
+        is_early = not reply.is_metered and (reply.partial or (reply.gap and not usd))
+        return reply if usd is None or is_early else replace(reply, usd=usd, gap=None)
 
     def _whole(self, body: bytes, header: Header) -> Reply:
         return type(self)._reader(decoded(body, self._shape))
@@ -75,14 +83,16 @@ class Exchange:
         return next((reply for reply in replies if reply.is_metered), CUT_SHORT)
 
     def _completed(self, reply: Reply) -> Reply:
-        """Add what only the request tells: cache lifetimes, the region and the service tier."""
+        """Add what only the request tells: cache lifetimes, the region, the tier and a router's fee."""
         tokens = reply.tokens
         if tokens and tokens.cache_write and tokens.cache_write_1h is None:
             reply = with_lifetimes(reply, self._sent_with_long_lifetime())
         if self._endpoint.region and not reply.region:
             reply = replace(reply, region=self._endpoint.region)
-        if reply.service_tier is None and self._asked.tier in ("flex", "priority"):
+        if reply.service_tier is None and self._asked.tier in _BINDING_TIERS:
             reply = replace(reply, service_tier=self._asked.tier)
+        if tokens and self.requested.model == _AZURES_ROUTER:
+            reply = replace(reply, units=(*reply.units, ("routed_input_tokens", tokens.all_input)))
         return reply
 
     def _sent_with_long_lifetime(self) -> object:

@@ -1,15 +1,24 @@
 """An `Exchange` for each wire format: which events of a stream matter, and who reads them."""
 
+import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from ocp_integrations._guard import ignoring
-from ocp_integrations.cost.fields import field
-from ocp_integrations.cost.tokens import CUT_SHORT, REPLAYED, UNMETERED, Reply, checked_units
+from ocp_integrations.cost.fields import field, word
+from ocp_integrations.cost.tokens import (
+    CUT_SHORT,
+    DEFERRED_TIERS,
+    REPLAYED,
+    STANDARD_TIERS,
+    UNMETERED,
+    Reply,
+    checked_units,
+)
 from ocp_integrations.cost.wire import anthropic, bedrock, cohere, gemini, media, ollama, openai
 from ocp_integrations.cost.wire.bedrock import Header
 from ocp_integrations.cost.wire.bodies import Body, WithTools, asked_in, decoded, image_model
@@ -20,11 +29,13 @@ from ocp_integrations.cost.wire.openai_usage import reported_usd
 
 _GZIP_START = b"\x1f\x8b"
 _GROQS_LEAST_SECONDS = 10  # Groq bills at least this much for a transcription
+# OpenAI's stored prompt, an agent on Azure and Bedrock's reranker, which take the place of a `model` field.
+_HOLDS_A_MODEL = re.compile(rb'"pmpt_|"agent_reference"|"modelArn"').search
 
 
 class _Chat(Exchange):
     __slots__ = ()
-    markers = (b'"prompt_tokens"', b"[DONE]")
+    markers: ClassVar[tuple[bytes, ...]] = (b'"prompt_tokens"', b"[DONE]")
     _shape, _reader = openai.Completion, openai.chat_reply
 
     def _streamed(self, header: Header, /, *marked: Sequence[bytes]) -> Reply:
@@ -34,6 +45,24 @@ class _Chat(Exchange):
         if reply.tokens:
             return replace(reply, partial=False) if is_done else reply
         return reply if is_done else replace(reply, partial=True)
+
+
+class _Groq(_Chat):
+    __slots__ = ()
+    markers = (*_Chat.markers, b'"executed_tools"')
+    events_kept = 256
+
+    def _whole(self, body: bytes, header: Header) -> Reply:
+        return self._with_fees(super()._whole(body, header), [body] if self.markers[-1] in body else [])
+
+    def _streamed(self, header: Header, /, *marked: Sequence[bytes]) -> Reply:
+        with_usage, done, with_tools = marked
+        return self._with_fees(super()._streamed(header, [*with_usage][-3:], done), with_tools)
+
+    def _with_fees(self, reply: Reply, with_tools: Sequence[bytes]) -> Reply:
+        if not (with_tools and reply.tokens):
+            return reply
+        return replace(reply, units=reply.units + openai.executed_tool_fees(with_tools))
 
 
 class _Responses(Exchange):
@@ -53,7 +82,10 @@ class _Responses(Exchange):
         reply = openai.responses_reply(response)
         if reply.parts and reply.parts[-1].model is None and self._sent:
             drawn = replace(reply.parts[-1], model=image_model(decoded(self._sent, WithTools)))
-            return replace(reply, parts=(*reply.parts[:-1], drawn))
+            reply = replace(reply, parts=(*reply.parts[:-1], drawn))
+        if (options := self._asked.background_options) and reply.service_tier in STANDARD_TIERS:
+            window = word(field(options, "completion_window"))
+            return replace(reply, service_tier=DEFERRED_TIERS.get(window or ""))
         return reply
 
 
@@ -182,8 +214,26 @@ class _Transcription(Exchange):
         return super()._completed(reply)
 
 
+class _Listen(Exchange):
+    __slots__ = ()
+
+    def _whole(self, body: bytes, header: Header) -> Reply:
+        listened = decoded(body, media.Listened) or media.Listened()
+        is_deepgrams = self._endpoint.is_certain or listened.metadata or listened.request_id
+        return media.deepgram_reply(listened) if is_deepgrams else REPLAYED
+
+
+class _Retrieval(Exchange):
+    __slots__ = ()
+    reads_body = False
+
+    def _whole(self, body: bytes, header: Header) -> Reply:
+        return Reply(units=checked_units(retrievals=1))
+
+
 class _Spoken(Struct, gc=False):
     input: str = ""
+    text: str = ""  # Deepgram
 
 
 class _Speech(Exchange):
@@ -194,7 +244,9 @@ class _Speech(Exchange):
 
     def _whole(self, body: bytes, header: Header) -> Reply:
         spoken = decoded(self._sent, _Spoken) if self._sent else None
-        return Reply(units=checked_units(input_characters=len(spoken.input))) if spoken else UNMETERED
+        if spoken is None:
+            return UNMETERED
+        return Reply(units=checked_units(input_characters=len(spoken.input or spoken.text)))
 
     def _streamed(self, header: Header, /, *marked: Sequence[bytes]) -> Reply:
         return media.audio_reply(decoded(marked[0][-1], media.Result)) if marked[0] else CUT_SHORT
@@ -242,11 +294,14 @@ class _Opaque(Exchange):
 
 _EXCHANGES: dict[Format, type[Exchange]] = {
     "chat": _Chat,
+    "groq": _Groq,
     "responses": _Responses,
     "embeddings": _Embeddings,
     "images": _Images,
     "speech": _Speech,
     "transcription": _Transcription,
+    "listen": _Listen,
+    "retrieval": _Retrieval,
     "ocr": _Ocr,
     "messages": _Messages,
     "gemini": _Gemini,
@@ -270,6 +325,8 @@ def exchange_for(endpoint: Endpoint, body: Body | None) -> Exchange | None:
     asked = asked_in(body)
     if not (endpoint.is_certain or (asked.name and not endpoint.gap) or _has_sign(endpoint, body)):
         return None
+    if endpoint.gap:  # by its model's name, `usage()` can complete it
+        asked.model = asked.model or asked.model_id
     return _EXCHANGES[endpoint.format](endpoint, asked, body)
 
 
@@ -280,4 +337,7 @@ def _has_sign(endpoint: Endpoint, body: Body | None) -> bool:
         return has_field(body, endpoint.sign) if body and not is_unreadable else bool(endpoint.provider)
     if is_unreadable:
         return True
-    return isinstance(body, bytes) and b'"pmpt_' in body  # OpenAI's stored prompt, which holds the model
+    if endpoint.sign != "model":
+        is_audio = endpoint.format == "listen" and isinstance(body, bytes) and body[:1] not in b"{["
+        return is_audio or has_field(body, endpoint.sign)
+    return isinstance(body, bytes) and bool(_HOLDS_A_MODEL(body))

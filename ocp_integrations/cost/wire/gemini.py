@@ -178,13 +178,13 @@ def grounding_fees(candidates: Iterable[Any], model: str | None) -> tuple[tuple[
         for source in entries(each, "grounding_chunks")
     )
     return checked_units(
-        web_searches=_billed_searches(len(queries), model),
+        web_searches=billed_searches(len(queries), model),
         maps_searches=int(on_maps),
         storage_searches=int(any(entries(each, "retrieval_queries") for each in groundings)),
     )
 
 
-def _billed_searches(queries: int, model: str | None) -> int:
+def billed_searches(queries: int, model: str | None) -> int:
     """The searches that are billed. Before Gemini 3, a prompt pays for one however many queries it made."""
     return min(queries, 1) if model and "gemini-2" in model else queries
 
@@ -231,7 +231,7 @@ def interaction_reply(interaction: Any, model: str | None = None) -> Reply:
     for each in entries(usage, "grounding_tool_count"):
         if is_count(count := field(each, "count")):
             uses[_GROUNDING_TOOLS.get(word(field(each, "type")) or "", "other_tool_calls")] += count
-    uses["web_searches"] = _billed_searches(uses["web_searches"], served or model)
+    uses["web_searches"] = billed_searches(uses["web_searches"], served or model)
     tier, response_id = word(get("service_tier")), word(get("id"))
     return Reply(tokens, served, "billed", tier, None, response_id, units=checked_units(**uses))
 

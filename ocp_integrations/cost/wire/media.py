@@ -66,6 +66,30 @@ def audio_reply(result: Any) -> Reply:
     return Reply(tokens, word(field(result, "model")), units=checked_units(audio_seconds=seconds))
 
 
+class _Recording(Struct, gc=False):
+    duration: float = 0
+    model_info: dict[str, Any] = {}
+
+
+class _Transcripts(Struct, gc=False):
+    channels: list[Skipped] = []
+
+
+class Listened(Struct, gc=False):
+    request_id: Any = None
+    metadata: _Recording | None = None
+    results: _Transcripts | None = None
+
+
+def deepgram_reply(listened: Any) -> Reply:
+    """Read Deepgram's transcription. Each channel that is transcribed apart is billed for the whole time."""
+    recording, channels = field(listened, "metadata"), entries(field(listened, "results"), "channels")
+    if recording is None:  # the result goes to a callback
+        return Reply(gap="job")
+    model = word(field(next(iter(recording.model_info.values()), None), "arch"))
+    return Reply(None, model, units=checked_units(audio_seconds=recording.duration * (len(channels) or 1)))
+
+
 def ocr_reply(result: Any) -> Reply:
     pages = field(field(result, "usage_info"), "pages_processed")
     return Reply(None, word(field(result, "model")), units=checked_units(input_document_pages=pages))

@@ -7,11 +7,12 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ocp_integrations.cost.fields import Other, field, shaped, word
+from ocp_integrations.cost.fields import Other, entries, field, shaped, word
 from ocp_integrations.cost.tokens import CUT_SHORT, Reply, checked_units, is_count
 from ocp_integrations.cost.wire.bodies import Tool, decoded, image_model
+from ocp_integrations.cost.wire.gemini import billed_searches
 from ocp_integrations.cost.wire.media import image_tokens
-from ocp_integrations.cost.wire.openai_usage import Usage, openai_tokens, reported_usd
+from ocp_integrations.cost.wire.openai_usage import Usage, openai_tokens, pinned_region, reported_usd
 
 _PENDING = ("queued", "in_progress")
 _FREE_ITEMS = ("message", "reasoning", "function_call")  # output items with no fee beyond their tokens
@@ -46,6 +47,8 @@ def chat_reply(given: Any, *, through_litellm: bool = False) -> Reply:
     tokens, usd = openai_tokens(usage), reported_usd(usage, through_litellm=through_litellm)
     searches = usage.server_tool_use and field(usage.server_tool_use, "web_search_requests")
     searches = searches or usage.num_search_queries
+    if (queries := field(usage.prompt_tokens_details, "web_search_requests")) and is_count(queries):
+        searches = searches or billed_searches(queries, model)
     if tokens and model and "audio" in model:
         is_split = field(usage.completion_tokens_details, "audio_tokens") is not None
         tokens = replace(tokens, by_medium=is_split)
@@ -60,9 +63,10 @@ def chat_reply(given: Any, *, through_litellm: bool = False) -> Reply:
             citation_tokens=citations,
             other_tool_calls=usage.num_sources_used,
         )
-    tier = word(completion.service_tier or usage.service_tier)
+    tier = "fast" if usage.speed == "fast" else word(completion.service_tier or usage.service_tier)
     lacks_counts = usd is not None and tokens is None
-    return Reply(tokens, model, "billed", tier, usd, word(completion.id), units=units, partial=lacks_counts)
+    reply = Reply(tokens, model, "billed", tier, usd, word(completion.id), units=units, partial=lacks_counts)
+    return replace(reply, region=pinned_region(usage.inference_geo)) if usage.inference_geo else reply
 
 
 def chat_stream(first: bytes, with_usage: Sequence[bytes]) -> Reply:
@@ -84,6 +88,33 @@ def _usage_in(chunk: _Chunk) -> Any:
 
 def _ends_stream(chunk: _Chunk) -> bool:
     return not chunk.choices or any(choice.finish_reason for choice in chunk.choices)
+
+
+class _ExecutedTool(Struct, frozen=True, gc=False):
+    index: int | None = None
+    type: str = ""
+
+
+class _ToolsOfMessage(Struct, gc=False):
+    executed_tools: list[_ExecutedTool] | None = None
+
+
+class _ToolsOfChoice(Struct, gc=False):
+    message: _ToolsOfMessage | None = None
+    delta: _ToolsOfMessage | None = None
+
+
+class _ToolsOfCompletion(Struct, gc=False):
+    choices: list[_ToolsOfChoice] = []
+
+
+def executed_tool_fees(bodies: Sequence[bytes]) -> tuple[tuple[str, float], ...]:
+    """Groq's built-in tools, in a reply or its chunks. A stream tells of each at its start and its end."""
+    choices = (each for body in bodies for each in entries(decoded(body, _ToolsOfCompletion), "choices"))
+    tools = {tool for each in choices for tool in entries(each.message or each.delta, "executed_tools")}
+    searches, runs = (sum(kind in tool.type for tool in tools) for kind in ("search", "python"))
+    others = len(tools) - searches - runs
+    return checked_units(web_searches=searches, code_executions=runs, other_tool_calls=others)
 
 
 class _Action(Struct, gc=False):

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from ocp_integrations.cost.fields import Other, dollars, field, shaped
+from ocp_integrations.cost.fields import Other, dollars, field, shaped, word
 from ocp_integrations.cost.tokens import Tokens, checked_tokens, is_count
 
 _TICKS_PER_DOLLAR = 10**10
@@ -24,6 +24,7 @@ class _Details(Struct, gc=False):
     cache_read_input_tokens: Any = None  # Perplexity
     cache_creation_tokens: Any = None  # LiteLLM
     cache_creation_token_details: Any = None
+    web_search_requests: Any = None
 
 
 class Usage(Struct, gc=False):
@@ -43,6 +44,8 @@ class Usage(Struct, gc=False):
     cache_creation_input_tokens: Any = None
     cache_creation: Any = None
     server_tool_use: Any = None
+    inference_geo: Any = None
+    speed: Any = None
     # OpenRouter
     cost: Any = None
     cost_details: Any = None
@@ -144,6 +147,11 @@ def with_hidden_reasoning(prompt: Any, output: Any, reasoning: Any, total: Any) 
         if surplus > 0 and reasoning in (None, 0, surplus):
             return output + surplus, surplus
     return output, reasoning
+
+
+def pinned_region(inference_geo: Any) -> str | None:
+    """The region that Anthropic kept a request to, if any."""
+    return None if inference_geo in (None, "global", "not_available") else word(inference_geo)
 
 
 def reported_usd(usage: Any, *, through_litellm: bool = False) -> float | None:
