@@ -9,7 +9,7 @@ from ocp_integrations.meter import (
     grpc_clients,
     httpx_clients,
     propagation,
-    realtime,
+    socket_clients,
     urllib3_clients,
 )
 from ocp_integrations.meter.patching import Hook, Patch
@@ -40,10 +40,22 @@ _CLIENTS = (
         Patch("grpc.aio._channel", f"{kind}MultiCallable", "__call__", grpc_clients.start)
         for kind in ("UnaryUnary", "UnaryStream", "StreamStream")
     ),
-    Patch("websockets.asyncio.client", "ClientConnection", "recv", realtime.receive_async),
-    Patch("websockets.asyncio.client", "ClientConnection", "send", realtime.send_async),
-    Patch("websockets.sync.client", "ClientConnection", "recv", realtime.receive),
-    Patch("websockets.sync.client", "ClientConnection", "send", realtime.send),
+    *(
+        Patch(module, owner, method, wrapper)
+        for module, owner in (
+            ("websockets.asyncio.client", "ClientConnection"),
+            ("websockets.legacy.client", "WebSocketClientProtocol"),
+        )
+        for method, wrapper in (("recv", socket_clients.receive_async), ("send", socket_clients.send_async))
+    ),
+    Patch("websockets.sync.client", "ClientConnection", "recv", socket_clients.receive),
+    Patch("websockets.sync.client", "ClientConnection", "send", socket_clients.send),
+    Patch("aiohttp.client", "ClientWebSocketResponse", "receive", socket_clients.receive_async),
+    Patch("aiohttp.client", "ClientWebSocketResponse", "send_str", socket_clients.send_async),
+    Patch("aiohttp.client", "ClientWebSocketResponse", "send_bytes", socket_clients.send_async),
+    Patch("websocket._core", "WebSocket", "connect", socket_clients.connect),
+    Patch("websocket._core", "WebSocket", "recv_data_frame", socket_clients.receive),
+    Patch("websocket._core", "WebSocket", "send", socket_clients.send),
 )
 _PATCHES: tuple[Patch | Hook, ...] = (
     *_CLIENTS,

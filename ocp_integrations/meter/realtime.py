@@ -1,23 +1,20 @@
-"""Realtime sessions over `websockets`: each response and each transcription is a request.
+"""Realtime sessions on a websocket: each response and each transcription is a request.
 
 Neither the Agents SDK nor OpenAI's client has a hook that sees every session.
 """
 
-from typing import Any
-from urllib.parse import parse_qs, urlsplit
-from weakref import WeakKeyDictionary
+from urllib.parse import SplitResult
 
 from msgspec import DecodeError, json
 
-from ocp_integrations.meter import socket_requests
-from ocp_integrations.meter.metering import Try, start_try
+from ocp_integrations.meter.metering import Try
+from ocp_integrations.meter.socket_requests import model_in, start_unasked
 from ocp_integrations.shim import (
     REFUSED,
     Endpoint,
     LimitExceeded,
     Request,
     field,
-    guarded,
     ignoring,
     limit_reached,
     payer,
@@ -35,16 +32,11 @@ _MARKERS = (
     "transcription.completed",
 )
 
-_sessions: WeakKeyDictionary[Any, "Session | None"] = WeakKeyDictionary()  # None for other traffic
-
 
 class Session:
-    def __init__(self, connection: Any) -> None:
-        address = urlsplit(connection.request.path)
-        query = parse_qs(address.query)
-        host = urlsplit(f"//{connection.request.headers.get('Host')}").hostname
-        self._provider = provider_at(host or "", address.path)
-        self._model = next(iter(query.get("model") or query.get("deployment") or ()), None)
+    def __init__(self, address: SplitResult) -> None:
+        self._provider = provider_at(address.hostname or "", address.path)
+        self._model = model_in(address)
         self._transcriber: str | None = None
         self._responses: dict[str | None, Try | Request] = {}  # those in progress, by id
         self._refusal: LimitExceeded | None = None
@@ -57,7 +49,22 @@ class Session:
         """
         return None if self._responses or self._refusal is None else LimitExceeded(*self._refusal.args)
 
-    def take(self, event: Any) -> None:
+    @staticmethod
+    def is_greeting(message: str | bytes) -> bool:
+        """A gateway may have a path of its own, but its first message is the same as OpenAI's."""
+        return _holds(message, '"realtime.session"')
+
+    def sending(self, message: object) -> LimitExceeded | None:
+        """The error to raise instead of sending `message`, if any."""
+        run = payer()[0] if _holds(message, '"response.create"') else None
+        return None if run is None else limit_reached(run)
+
+    def received(self, message: str | bytes) -> None:
+        if any(_holds(message, marker) for marker in _MARKERS):
+            with ignoring(DecodeError):
+                self._take(json.decode(message))
+
+    def _take(self, event: object) -> None:
         kind, response = word(field(event, "type")) or "", field(event, "response")
         if kind.endswith(("session.created", "session.updated")):
             self._configure(field(event, "session"))
@@ -80,73 +87,9 @@ class Session:
         self._transcriber = word(field(transcription or field(session, "input_audio_transcription"), "model"))
 
     def _start(self, model: str | None) -> Try | Request | None:
-        started = start_try(Endpoint("opaque", self._provider, model), None)
-        if started is None or started.refusal is None:
-            return started
-        self._refusal = started.refusal
-        run, step_key, _ = payer()  # too late to refuse, so it is counted all the same
-        return None if run is None else Request(run, step_key, model, self._provider, None, on_wire=True)
-
-
-def receive(wrapped: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Wraps the synchronous `recv`."""
-    if stop := _stop_of(connection):
-        raise stop
-    message = wrapped(*args, **kwargs)
-    _received(connection, message)
-    return message
-
-
-async def receive_async(wrapped: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if stop := _stop_of(connection):
-        raise stop
-    message = await wrapped(*args, **kwargs)
-    _received(connection, message)
-    return message
-
-
-def send(wrapped: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Wraps the synchronous `send`."""
-    if args and (stop := _refusal_of(connection, args[0]) or socket_requests.sending(connection, args[0])):
-        raise stop
-    return wrapped(*args, **kwargs)
-
-
-async def send_async(wrapped: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return await send(wrapped, connection, args, kwargs)
-
-
-@guarded
-def _stop_of(connection: Any) -> LimitExceeded | None:
-    session = _sessions.get(connection)
-    return None if session is None else session.stop
-
-
-@guarded
-def _received(connection: Any, message: str | bytes) -> None:
-    socket_requests.received(connection, message)
-    if connection not in _sessions:
-        # A gateway may have a path of its own, but its first message is the same as OpenAI's.
-        is_session = _has_realtime_path(connection) or _holds(message, '"realtime.session"')
-        _sessions[connection] = Session(connection) if is_session else None
-    session = _sessions[connection]
-    if session is not None and any(_holds(message, marker) for marker in _MARKERS):
-        with ignoring(DecodeError):
-            session.take(json.decode(message))
-
-
-@guarded
-def _refusal_of(connection: Any, message: object) -> LimitExceeded | None:
-    is_session = _sessions[connection] if connection in _sessions else _has_realtime_path(connection)
-    if not is_session or not _holds(message, '"response.create"'):
-        return None
-    run = payer()[0]
-    return None if run is None else limit_reached(run)
-
-
-def _has_realtime_path(connection: Any) -> bool:
-    path: str = connection.request.path
-    return path.partition("?")[0].endswith("/realtime")
+        started, refusal = start_unasked(Endpoint("opaque", self._provider, model))
+        self._refusal = refusal or self._refusal
+        return started
 
 
 def _holds(message: object, marker: str) -> bool:
