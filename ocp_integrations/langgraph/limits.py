@@ -3,7 +3,8 @@
 Callbacks raise the error, in the form that gets furthest at each level:
 
 - Inside a node or a chain it is a `Halt`, which no `with_retry`, fallback or `except Exception` catches.
-  In a background task or thread it is `LimitExceeded`, since a `Halt` would only kill the worker.
+  In a task or thread of the host's own it is `LimitExceeded`, since a `Halt` could kill a worker that a node
+  waits for. Only a loop that keeps retrying one call gets a `Halt` there.
 - Out of a node it is LangGraph's own kind of signal. `RetryPolicy` and error handlers pass that by, and
   the other nodes of the step are not canceled, so their requests finish.
 - Out of the root it is `LimitExceeded`.
@@ -11,9 +12,11 @@ Callbacks raise the error, in the form that gets furthest at each level:
 
 import asyncio
 import logging
+import re
+import sys
 from functools import cache, partial
-from threading import current_thread, get_ident
 from time import monotonic
+from traceback import walk_stack
 
 from ocp_integrations.langgraph import deferring
 from ocp_integrations.langgraph.events import current_event
@@ -22,6 +25,17 @@ from ocp_integrations.shim import Halt, LimitExceeded, LiveRun, has_limit, limit
 
 _MOST_SECONDS_TO_DRAIN = 120
 _SECONDS_BETWEEN_LOOKS = 0.01
+# A loop is past both before it gets a `Halt`, so that bounded retries and a queue of equal items end by
+# themselves.
+_MOST_RETRIES = 100
+_MOST_SECONDS_OF_RETRIES = 3.0
+_UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{27}")  # each try's messages get new ids
+
+_FRAMEWORK = ("langchain", "langgraph.")
+# They can be a thread's or a task's outermost caller, and would wait before each retry of a plain error.
+_RETRY_LOOPS = frozenset(("RunnableRetry._ainvoke", "run_with_retry", "arun_with_retry"))
+# Their frames lie between the framework's own.
+_BYSTANDERS = ("ocp_integrations.", "opentelemetry.", "openinference.", "wrapt.", "ddtrace.", "sentry_sdk.")
 
 
 class _Carrier(Exception):
@@ -48,30 +62,58 @@ def stop_at_start(tree: Tree, key: int) -> LimitExceeded | None:
     run = tree.run
     if run is None or not has_limit(run):
         return None
-    _note_background(tree, key)
-    return stopped_by(run)
+    stop = stopped_by(run)
+    _note_background(tree, key, run, is_refused=stop is not None)
+    return stop
 
 
 def stop_of_request(tree: Tree, key: int, run: LiveRun) -> LimitExceeded | None:
     """The error that refuses the model call `key`, which is starting under a limit."""
-    _note_background(tree, key)
     stop = limit_reached(run)
+    _note_background(tree, key, run, is_refused=stop is not None)
     if stop is None and (task := deferring.current_task()) and id(task) != tree.root_task_id:
         tree.request_tasks[key] = task  # for `_drain`: once `gather` has raised, nothing else waits for it
     return stop
 
 
-def _note_background(tree: Tree, key: int) -> None:
-    """Note a run whose task or thread hands a `BaseException` to no one, such as a queue's worker.
+def _note_background(tree: Tree, key: int, run: LiveRun, *, is_refused: bool) -> None:
+    """Note a run that must not raise a `Halt`, because its caller may be a queue's worker.
 
     A node that waits for a dead worker's queue would hang. This is checked at the run's start, because
     LangChain reports an async run's end from another task.
     """
-    task, target = deferring.current_task(), getattr(current_thread(), "_target", None)
-    is_awaited = task is None or id(task) == tree.root_task_id or getattr(task, "_callbacks", True)
-    has_future = getattr(target, "__module__", None) == "concurrent.futures.thread"
-    if not (is_awaited and (has_future or get_ident() == tree.root_thread_id)):
+    if not (_was_called_by_framework() or (is_refused and _never_gives_up(run))):
         tree.in_background.add(key)
+
+
+def _was_called_by_framework() -> bool:
+    """Whether the host's code here was called by LangChain or LangGraph, in this very thread and task."""
+    has_passed_host = False
+    for frame, _ in walk_stack(sys._getframe()):
+        module = frame.f_globals.get("__name__", "")
+        if module == "asyncio.events":  # the frames further out run the loop, not this task
+            break
+        if module.startswith(_FRAMEWORK):
+            if has_passed_host or frame.f_code.co_qualname in _RETRY_LOOPS:
+                return True
+        elif not module.startswith(_BYSTANDERS):
+            has_passed_host = True
+    return False
+
+
+class _Refusals(dict[int, tuple[int, float]]):
+    """How often a run's background calls were refused, and since when, by the hash of their input."""
+
+
+def _never_gives_up(run: LiveRun) -> bool:
+    """Count this refusal, and say whether the same call is being retried without end."""
+    frames = (frame for frame, _ in walk_stack(sys._getframe()))
+    event = next((frame for frame in frames if frame.f_code.co_name.endswith("handle_event")), None)
+    call = hash(_UUID.sub("", repr(event and event.f_locals.get("args"))))
+    refusals = run.watchers.setdefault(_Refusals, _Refusals())
+    count, since = refusals.get(call, (0, monotonic()))
+    refusals[call] = count + 1, since
+    return bool(count >= _MOST_RETRIES and monotonic() - since >= _MOST_SECONDS_OF_RETRIES)
 
 
 def inside_node(tree: Tree, key: int, stop: LimitExceeded) -> BaseException:

@@ -90,7 +90,8 @@ class BlockLimit(RunLimit):
 
 def note_limits(*layers: Json) -> None:
     global _any_was_given
-    _any_was_given = _any_was_given or not all(map(LIMIT_OPTIONS.isdisjoint, layers))
+    if not all(map(LIMIT_OPTIONS.isdisjoint, layers)):
+        _any_was_given = True
 
 
 def limits_are_used() -> bool:
@@ -100,8 +101,7 @@ def limits_are_used() -> bool:
 
 def has_limit(run: LiveRun) -> bool:
     """Whether any limit holds for the calling code."""
-    options = run.draft.options
-    if "max_usd" in options or "max_requests" in options:
+    if not LIMIT_OPTIONS.isdisjoint(run.draft.options):
         return True
     return bool(block_limits.get() and _block_limits_here(run))
 

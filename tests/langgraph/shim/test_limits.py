@@ -3,7 +3,9 @@
 import asyncio
 import threading
 from contextlib import suppress
+from contextvars import copy_context
 from multiprocessing.pool import ThreadPool
+from queue import Queue
 
 import openai
 import pytest
@@ -13,6 +15,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import RunnableLambda
+from langchain_core.runnables.config import ContextThreadPoolExecutor
 from langchain_core.tools import StructuredTool, tool
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
@@ -20,6 +23,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, RetryPolicy, Send, interrupt
 
 import ocp_integrations as ocp
+from ocp_integrations.langgraph import limits
 from tests.langgraph.graphs import PROMPT, State, asks, asks_async, gpt, line, newest_only, nodes, plain
 from tests.support.runs import ext
 from tests.support.script import MARKER, Say, call_tool
@@ -170,27 +174,91 @@ SPENDERS = {
 }
 
 
+CALLS = {
+    "directly": lambda runnable, prompt: runnable.ainvoke(prompt),
+    "with a timeout": lambda runnable, prompt: asyncio.wait_for(runnable.ainvoke(prompt), 60),
+    "in a thread": lambda runnable, prompt: asyncio.to_thread(runnable.invoke, prompt),
+}
+
+
+@pytest.mark.parametrize("how", CALLS)
 @pytest.mark.parametrize("spender", SPENDERS)
-async def test_a_node_that_waits_for_a_queues_worker(setup, provider, runs, spender):
-    runnable, queue = SPENDERS[spender](), asyncio.Queue()
+async def test_a_node_that_waits_for_a_queues_worker(setup, provider, runs, spender, how):
+    runnable, queue, workers = SPENDERS[spender](), asyncio.Queue(), set()
 
     async def work():
         while True:
             prompt = await queue.get()
             with suppress(Exception):
-                await runnable.ainvoke(prompt)
+                await CALLS[how](runnable, prompt)
             queue.task_done()
 
     async def node(state):
         for _ in range(4):
             queue.put_nowait(PROMPT)
-        worker = asyncio.create_task(work())
+        workers.add(worker := asyncio.create_task(work()))
+        worker.add_done_callback(workers.discard)
         await queue.join()
         worker.cancel()
 
     with pytest.raises(ocp.LimitExceeded):
         await setup.compile(only(node), max_requests=1).ainvoke({}, setup.config())
     assert (len(provider.asked), ext(runs.one()["run"], "ending")) == (1, "stopped")
+
+
+@pytest.fixture
+def counts_retries_alone(monkeypatch):
+    monkeypatch.setattr(limits, "_MOST_SECONDS_OF_RETRIES", 0)
+
+
+@pytest.mark.usefixtures("counts_retries_alone")
+@pytest.mark.parametrize("spender", SPENDERS)
+def test_a_node_that_waits_for_a_worker_on_an_executor(setup, provider, runs, spender):
+    runnable, queue = SPENDERS[spender](), Queue()
+
+    def work():
+        for prompt in iter(queue.get, None):
+            with suppress(Exception):
+                runnable.invoke(prompt)
+            queue.task_done()
+
+    def node(state):
+        with ContextThreadPoolExecutor(1) as pool:
+            pool.submit(work)
+            for number in range(120):
+                queue.put(f"{PROMPT} {number}")
+            queue.join()
+            queue.put(None)
+
+    with pytest.raises(ocp.LimitExceeded):
+        setup.run(only(node), max_requests=1)
+    assert (len(provider.asked), ext(runs.one()["run"], "ending")) == (1, "stopped")
+
+
+@pytest.mark.usefixtures("counts_retries_alone")
+def test_a_plain_thread_that_never_gives_up(setup, provider, monkeypatch):
+    monkeypatch.setattr(threading, "excepthook", lambda uncaught: None)
+
+    def node(state):
+        thread = threading.Thread(target=copy_context().run, args=(never_gives_up(gpt()), state), daemon=True)
+        thread.start()
+        thread.join()
+
+    with pytest.raises(ocp.LimitExceeded):
+        setup.run(only(node), max_requests=1)
+    assert len(provider.asked) == 1
+
+
+async def test_an_async_retry_does_not_wait(setup, provider):
+    model = gpt().with_retry(exponential_jitter_params={"initial": 600})
+
+    async def node(state):
+        for _ in range(2):
+            await model.ainvoke(PROMPT)
+
+    with pytest.raises(ocp.LimitExceeded):
+        await setup.compile(only(node), max_requests=1).ainvoke({}, setup.config())
+    assert len(provider.asked) == 1
 
 
 @pytest.mark.parametrize("spender", SPENDERS)
@@ -204,6 +272,7 @@ def test_a_node_that_waits_for_a_pool_without_futures(setup, provider, runs, spe
     assert (len(provider.asked), ext(runs.one()["run"], "ending")) == (1, "stopped")
 
 
+@pytest.mark.usefixtures("counts_retries_alone")
 async def test_a_gathered_task_that_never_gives_up(setup, provider):
     async def ask():
         while True:
