@@ -1,5 +1,6 @@
 """A signal handler can run between any two lines of ours. What it raises is the host's, and it may flush."""
 
+import gc
 import linecache
 import signal
 import subprocess
@@ -94,6 +95,7 @@ def test_an_exception_at_any_line_of_a_save_reaches_the_host_and_loses_nothing(r
         if not called:
             break
     del call
+    gc.collect()  # a run that was interrupted early stays open while a traceback's cycle holds it
     assert line > 50
     assert ocp.flush(60)
     assert spends(runs.all()) == [0] + [1] * line
