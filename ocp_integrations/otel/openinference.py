@@ -1,5 +1,6 @@
 """Translates OpenInference's attributes, as Agno and smolagents emit, to the GenAI conventions' names."""
 
+import sys
 from typing import Any
 
 KIND = "openinference.span.kind"
@@ -28,8 +29,7 @@ _NAMES = {
     "llm.token_count.completion_details.audio": "gen_ai.usage.audio.output_tokens",
     "llm.token_count.completion_details.reasoning": "gen_ai.usage.reasoning.output_tokens",
 }
-# Agno passes these providers' input count on as it is, without the cached tokens.
-_COUNTING_CACHE_APART = ("anthropic", "awsbedrock")
+_AGNO_CLAUDE_PROVIDERS = ("anthropic", "azurefoundry", "vertexai")
 
 
 def add_gen_ai_names(attributes: dict[str, Any], instrumentation: str, span_name: str) -> None:
@@ -47,5 +47,17 @@ def add_gen_ai_names(attributes: dict[str, Any], instrumentation: str, span_name
         # only the span's name has it
         attributes.setdefault("gen_ai.agent.name", span_name.removesuffix(".run"))
     provider, prompt = str(attributes.get("llm.provider")).lower(), attributes.get("llm.token_count.prompt")
-    if prompt is not None and instrumentation.endswith(".agno") and provider in _COUNTING_CACHE_APART:
+    if prompt is not None and instrumentation.endswith(".agno") and _omits_cache(provider, span_name):
         attributes[_INPUT] = prompt + sum(attributes.get(name, 0) for name in _CACHED)
+
+
+def _omits_cache(provider: str, span_name: str) -> bool:
+    """Whether the input count of an Agno model's span leaves out the cached tokens.
+
+    Claude's and Bedrock's own counts do. Later releases of the instrumentor add them, but for Claude alone.
+    """
+    on_bedrock = provider == "awsbedrock"
+    if provider in _AGNO_CLAUDE_PROVIDERS or (on_bedrock and "Claude" in span_name):
+        instrumentor = sys.modules.get("openinference.instrumentation.agno._model_wrapper")
+        return not hasattr(instrumentor, "_cache_tokens_excluded_from_input")
+    return on_bedrock

@@ -80,6 +80,16 @@ def test_agno_with_anthropics_cache_and_its_own_genai_names(provider, runs, proc
     assert spend(runs.one()) == {"writer.a1": (1, 0)}
 
 
+def test_agno_with_bedrocks_cache(provider, runs, processor):
+    import boto3
+    from agno.models.aws import AwsBedrock
+
+    keys = {"aws_access_key_id": "unused", "aws_secret_access_key": "unused"}
+    client = boto3.client("bedrock-runtime", "us-east-1", endpoint_url=provider.url, **keys)
+    agno_agent("writer", AwsBedrock(f"us.anthropic.{CLAUDE}", client=client)).run(PROMPT)
+    assert spend(runs.one()) == {"writer.a1": (1, 0)}
+
+
 def test_an_agno_workflow_is_one_run(provider, runs, processor):
     from agno.workflow import Workflow
 
