@@ -76,7 +76,9 @@ def _tariff(user: UserPrices, match: _Match, when: datetime, tier: str | None, r
         company = listing.provider.removesuffix("-decisions")
         discounts = (off for name, off in user.discounts.items() if name == company or listing.is_at(name))
         share = 1 - next(discounts, 0.0)
-        premium = regional_factor(company, listing.model_id) if region else 1.0
+        # The table can list a point release, which may have a premium, under the id of one that has none.
+        release = listing.name if listing.name.startswith(f"{listing.model_id}.") else listing.model_id
+        premium = regional_factor(company, release) if region else 1.0
         rates = listed.scaled(share * premium, share)
         sources = [listing.table_name] if share == 1 else [listing.table_name, user.name]
         gap = "its bill depends on more than the counts that came with the reply"

@@ -6,6 +6,7 @@ Neither the Agents SDK nor OpenAI's client has a hook that sees every session.
 from urllib.parse import SplitResult
 
 from msgspec import DecodeError, json
+from msgspec.structs import replace
 
 from ocp_integrations.meter.metering import Try
 from ocp_integrations.meter.socket_requests import model_in, start_unasked
@@ -20,6 +21,7 @@ from ocp_integrations.shim import (
     payer,
     provider_at,
     realtime_reply,
+    region_at,
     word,
 )
 
@@ -36,6 +38,7 @@ _MARKERS = (
 class Session:
     def __init__(self, address: SplitResult) -> None:
         self._provider = provider_at(address.hostname or "", address.path)
+        self._region = region_at(address.hostname or "", address.path)
         self._model = model_in(address)
         self._transcriber: str | None = None
         self._responses: dict[str | None, Try | Request] = {}  # those in progress, by id
@@ -75,7 +78,8 @@ class Session:
             response_id, usage = word(field(response, "id")), field(response, "usage")
             if request := self._responses.pop(response_id, None) or self._start(self._model):
                 is_free = field(usage, "total_tokens") == 0  # it failed, or was interrupted at once
-                request.end(REFUSED if is_free else realtime_reply(usage, response_id))
+                reply = replace(realtime_reply(usage, response_id), region=self._region)
+                request.end(REFUSED if is_free else reply)
         elif kind.endswith("input_audio_transcription.completed") and (
             request := self._start(self._transcriber)
         ):

@@ -4,6 +4,7 @@ import asyncio
 import json
 import threading
 from contextlib import closing, suppress
+from urllib.parse import urlsplit
 
 import aiohttp
 import pytest
@@ -12,6 +13,7 @@ from websockets.sync.client import connect
 from websockets.sync.server import serve
 
 import ocp_integrations as ocp
+from ocp_integrations.meter.realtime import Session
 
 pytestmark = pytest.mark.filterwarnings("ignore:websockets.legacy:DeprecationWarning")
 
@@ -136,3 +138,14 @@ def test_an_error_is_free_only_before_the_response_began(before, complete, talk)
         talk("/v1/responses", [CREATE], [*before, event("error")])
 
     assert run.totals.complete == complete
+
+
+def test_a_regional_session_costs_a_tenth_more():
+    def usd(host):
+        usage = USAGE | {"output_token_details": {"text_tokens": 100}}
+        with ocp.run() as run:
+            session = Session(urlsplit(f"wss://{host}/v1/realtime?model=gpt-realtime-2.1"))
+            session.received(json.dumps(event("response.done", usage=usage)))
+        return run.totals.usd
+
+    assert usd("eu.api.openai.com") == pytest.approx(1.1 * usd("api.openai.com"))
