@@ -61,8 +61,9 @@ class LiveRun:
     def __init__(self, ambient: Json, run_id: str | None = None, started_us: int | None = None) -> None:
         global _latest_start_ns
         self._released_ns = _latest_start_ns = perf_counter_ns()
-        self._started_ns = time_ns()
-        self._clock_offset = self._started_ns - self._released_ns
+        # Read twice: a thread that is paused between the two clocks would shift all the run's times.
+        self._clock_offset = max(time_ns() - perf_counter_ns(), time_ns() - perf_counter_ns())
+        self._started_ns = self._clock_offset + self._released_ns
         random = os.urandom(12)
         segment = random[:6].hex()
         run_id = derived_run_id(run_id) if run_id else new_run_id(started_us or self.now(), segment)

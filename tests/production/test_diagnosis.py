@@ -58,6 +58,24 @@ def test_a_step_of_the_wall_clock_changes_no_duration(runs, monkeypatch, jump_se
     assert 0.01 <= run.seconds <= time.perf_counter() - began
 
 
+def test_a_thread_that_is_paused_as_it_reads_the_clocks_shifts_no_time(monkeypatch):
+    pauses = iter([0.3])
+
+    def slow_clock():
+        if pause := next(pauses, 0):
+            time.sleep(pause)
+        now = time.time_ns()
+        if pause:
+            time.sleep(pause)
+        return now
+
+    monkeypatch.setattr(live, "time_ns", slow_clock)
+    call = begin(1)
+    before, now, after = time.time_ns() // 1000, call.run.now(), time.time_ns() // 1000
+    call.end()
+    assert before - 290_000 < now < after + 290_000
+
+
 def test_a_verdict_of_work_that_no_hook_saw_is_about_the_run(runs, warnings_logged):
     with ocp.run() as run:
         run.verdict("no call", False, of="writer")
