@@ -91,7 +91,7 @@ class Exchange:
             reply = replace(reply, region=self._endpoint.region)
         if reply.service_tier is None and self._asked.tier in _BINDING_TIERS:
             reply = replace(reply, service_tier=self._asked.tier)
-        if tokens and self.requested.model == _AZURES_ROUTER:
+        if tokens and self.requested.model == _AZURES_ROUTER and self._endpoint.provider == "azure":
             reply = replace(reply, units=(*reply.units, ("routed_input_tokens", tokens.all_input)))
         return reply
 
