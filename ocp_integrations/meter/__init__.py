@@ -71,6 +71,7 @@ _PATCHES: tuple[Patch | Hook, ...] = (
         Patch("multiprocessing.pool", "ThreadPool", method, propagation.submit_by_name)
         for method in "apply_async imap imap_unordered map map_async starmap starmap_async".split()
     ),
+    Patch("eventlet.hubs.hub", "BaseHub", "schedule_call_global", propagation.schedule),
     propagation.SpawnHook(),
     ProcessHook(),
 )

@@ -85,5 +85,25 @@ class SpawnHook(Hook):
     def spawned(self, greenlet: Any) -> None:
         # Under gevent a thread is a greenlet too. It may be a pool's, which must keep no run.
         is_thread = isinstance(getattr(greenlet._run, "__self__", None), Thread)
-        if self.is_on and not is_thread and greenlet.gr_context is None and (here := position()):
-            greenlet.gr_context = Context().run(here.call, copy_context)
+        if self.is_on and not is_thread:
+            _carry_into(greenlet)
+
+
+def schedule(wrapped: Any, hub: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Wraps the method through which eventlet, which has no hook, starts each greenlet."""
+    _scheduled(*args[1:3])
+    return wrapped(*args, **kwargs)
+
+
+@guarded
+def _scheduled(switch: object = None, function: object = None) -> None:
+    greenlet = getattr(switch, "__self__", None)
+    if hasattr(greenlet, "gr_context") and (run := getattr(greenlet, "run", None)):  # it has not started
+        is_thread = "eventlet.green.thread" in (getattr(each, "__module__", None) for each in (run, function))
+        if not is_thread:
+            _carry_into(greenlet)
+
+
+def _carry_into(greenlet: Any) -> None:
+    if greenlet.gr_context is None and (here := position()):
+        greenlet.gr_context = Context().run(here.call, copy_context)

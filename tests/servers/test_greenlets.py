@@ -1,14 +1,27 @@
-"""The run follows work into gevent's greenlets, and the host's code runs only in them."""
+"""The run follows work into greenlets, and the host's code runs only in them."""
 
 import subprocess
 import sys
 
 import pytest
 
-PROGRAM = """
+PATCHING = {
+    "gevent": """
 from gevent import monkey; monkey.patch_all()
+from gevent import spawn
+from gevent.pool import Pool
+wait = lambda greenlet: greenlet.get()
+""",
+    "eventlet": """
+import warnings; warnings.filterwarnings("ignore", module="__main__")  # it says that it is deprecated
+import eventlet; eventlet.monkey_patch()
+from eventlet import GreenPool as Pool, spawn
+wait = lambda greenlet: greenlet.wait()
+""",
+}
+PROGRAM = """
 from concurrent.futures import ThreadPoolExecutor
-import gevent, gevent.pool, openai, ocp_integrations as ocp
+import threading, openai, ocp_integrations as ocp
 
 def embed(text):
     openai.OpenAI().embeddings.create(model="text-embedding-3-small", input=text)
@@ -17,19 +30,20 @@ def outsider():
     has_started.wait()
     assert not threads.submit(ocp.current_run).result()
 
-threads, has_started = ThreadPoolExecutor(1), gevent.event.Event()
-outside = gevent.spawn(outsider)
+threads, has_started = ThreadPoolExecutor(1), threading.Event()
+outside = spawn(outsider)
 with ocp.RunRecorder().start_call(ocp.Workflow("desk", harness="mine")) as call, call.start_step("index"):
-    gevent.spawn(embed, "a").get()
-    gevent.pool.Pool(2).map(embed, "bcd")
+    wait(spawn(embed, "a"))
+    list(Pool(2).imap(embed, "bcd"))
     threads.submit(embed, "e").result()
     has_started.set()
-    outside.get()
+    wait(outside)
 """
 
 
-def test_spend_goes_to_the_step_that_spawned_it_and_a_pools_thread_keeps_no_run(provider, runs):
-    result = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True)
+@pytest.mark.parametrize("patching", PATCHING.values(), ids=PATCHING)
+def test_spend_goes_to_the_step_that_spawned_it_and_a_pools_thread_keeps_no_run(patching, provider, runs):
+    result = subprocess.run([sys.executable, "-c", patching + PROGRAM], capture_output=True, text=True)
 
     assert (result.returncode, result.stderr) == (0, "")
     assert [(each["node"], each["cost"]["requests"]) for each in runs.one()["attempts"]] == [("index", 5)]
