@@ -32,6 +32,7 @@ _MOST_SECONDS_OF_RETRIES = 3.0
 _UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{27}")  # each try's messages get new ids
 
 _FRAMEWORK = ("langchain", "langgraph.")
+_AGENT_NODES = "langchain.agents."  # runs only inside a node, but each async middleware in a task of its own
 # They can be a thread's or a task's outermost caller, and would wait before each retry of a plain error.
 _RETRY_LOOPS = frozenset(("RunnableRetry._ainvoke", "run_with_retry", "arun_with_retry"))
 # Their frames lie between the framework's own.
@@ -94,7 +95,7 @@ def _was_called_by_framework() -> bool:
         if module == "asyncio.events":  # the frames further out run the loop, not this task
             break
         if module.startswith(_FRAMEWORK):
-            if has_passed_host or frame.f_code.co_qualname in _RETRY_LOOPS:
+            if has_passed_host or module.startswith(_AGENT_NODES) or frame.f_code.co_qualname in _RETRY_LOOPS:
                 return True
         elif not module.startswith(_BYSTANDERS):
             has_passed_host = True

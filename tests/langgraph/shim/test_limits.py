@@ -313,6 +313,20 @@ async def test_a_prebuilt_agent_in_a_block(provider, runs):
     assert (len(provider.asked), ext(runs.one()["run"], "ending")) == (3, "stopped")
 
 
+@newest_only
+@pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
+@pytest.mark.parametrize("refused", ["the model", "a tool"])
+async def test_an_agents_middleware_does_not_wait_to_retry(provider, runs, refused, is_async):
+    from langchain.agents.middleware import ModelRetryMiddleware, ToolRetryMiddleware
+
+    provider.answer = lambda asked: call_tool("raw_client", prompt=MARKER)
+    retries = [each(initial_delay=600, max_delay=600) for each in (ModelRetryMiddleware, ToolRetryMiddleware)]
+    agent = create_agent(gpt(), [SPENDERS["tool"]()], middleware=retries)
+    with pytest.raises(ocp.LimitExceeded), ocp.run(max_requests=2 if refused == "the model" else 1):
+        await call(agent, {}, is_async, {"messages": [PROMPT]})
+    assert ext(runs.one()["run"], "ending") == "stopped"
+
+
 def test_the_functional_api(setup, provider, runs):
     work = task(name="work", retry_policy=PATIENT)(asks(gpt()))
 
