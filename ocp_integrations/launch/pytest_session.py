@@ -94,8 +94,9 @@ class _Tests:
             return
         if report.failed or (report.skipped and hasattr(report, "wasxfail")):
             self._current.passed = False
-        elif report.when == "call" and report.passed:
-            self._current.passed = True
+        elif report.when == "call" and self._current.passed is not False:
+            # Each subtest has a report, and a `TestCase` whose subtest failed is still reported as passed.
+            self._current.passed = report.passed or None
 
     def pytest_sessionfinish(self) -> None:
         flush(_FLUSH_SECONDS)

@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 from ocp_integrations.reading import Corpus
+from tests.support.runs import verdicts
 from tests.support.script import MARKER, Bill, Say
 
 PRELUDE = """
@@ -141,3 +142,25 @@ def test_without_the_flag_nothing_is_loaded(session, runs):
 
     assert session(code)[0] == 0
     assert runs.all() == []
+
+
+def test_a_subtest_can_fail_its_test_but_not_pass_it(session, runs):
+    session(
+        """
+        import unittest
+
+        class Cases(unittest.TestCase):
+            def test_one_fails(self):
+                for good in (False, True):
+                    with self.subTest():
+                        ask()
+                        assert good
+
+        def test_skips_later(subtests):
+            with subtests.test():
+                ask()
+            pytest.skip()
+        """,
+        "--ocp",
+    )
+    assert [verdicts(each) for each in runs.all()] == [[("test", "fail", "verified")], []]
