@@ -199,6 +199,16 @@ def test_an_unknown_id_is_a_clear_error(runs, run_id):
         ocp.open_run(run_id)
 
 
+@pytest.mark.parametrize("given", ["ord-12", "ORD-12", "acme/order 12"])
+def test_a_run_is_found_by_the_id_that_it_was_given(runs, given):
+    with ocp.RunRecorder().start_call(ocp.Workflow("desk", "mine"), run_id=given) as call:
+        call.start_step("answer").end()
+
+    ocp.open_run(given).verdict("helpful", True)
+
+    assert [each["name"] for each in runs.one()["run"]["signals"]] == ["helpful"]
+
+
 def test_a_string_is_never_a_path(runs):
     run_id = run_steps("writer")
     with pytest.raises(ocp.UnknownRunError, match="Path"):
