@@ -137,7 +137,7 @@ def test_without_the_flag_nothing_is_loaded(session, runs):
         def test_modules():
             import sys
             ours = {name.partition(".")[2] for name in sys.modules if name.startswith("ocp_integrations.")}
-            assert ours == {"_version", "pytest_plugin"}
+            assert ours == {"_flush", "_version", "pytest_plugin"}
     """
 
     assert session(code)[0] == 0
