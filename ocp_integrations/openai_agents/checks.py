@@ -4,7 +4,9 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from agents import (
+    InputGuardrailTripwireTriggered,
     OutputGuardrail,
+    OutputGuardrailTripwireTriggered,
     ToolInputGuardrailTripwireTriggered,
     ToolOutputGuardrailTripwireTriggered,
 )
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 _TOOL_SPAN_NAME = re.compile(r"Tool (?:input|output) \((.*)\)", re.DOTALL)
 TOOL_TRIPWIRES = (ToolInputGuardrailTripwireTriggered, ToolOutputGuardrailTripwireTriggered)
+_TRIPWIRES = (InputGuardrailTripwireTriggered, OutputGuardrailTripwireTriggered, *TOOL_TRIPWIRES)
 
 
 class CheckScope(Scope):
@@ -107,3 +110,5 @@ def decide(agent: "AgentScope", check: Step, passed: bool, stops: bool) -> None:
     check.end()
     if stops and not passed:
         agent.refused = agent.call.refused = True
+        if agent.call.handle.step_key is None:  # out of a node or a tool, a tripwire is that step's failure
+            check.run.refusal_errors = _TRIPWIRES

@@ -57,6 +57,8 @@ class _Entry:
             live.resume(live.refused_resume)  # the block stands for that run, and has nothing to store
         elif live.refused_resume == live.id and outcome.ending == "failed":
             live.end("finished")  # which does not end paused work
+        elif isinstance(outcome.error, live.refusal_errors):
+            live.end("refused")
         else:
             live.end(*outcome)
 

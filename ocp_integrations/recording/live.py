@@ -55,6 +55,7 @@ class LiveRun:
 
     was_stopped = False  # by a limit
     refused_resume: str | None = None  # the id of a paused run whose resume the framework just turned down
+    refusal_errors: tuple[type[Exception], ...] = ()  # what a call raises when a guardrail has ended it
     is_stray = False  # it collects the requests that are made outside any run
     _misses_a_child = False
 

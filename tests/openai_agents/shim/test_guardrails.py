@@ -18,6 +18,7 @@ from agents import (
     trace,
 )
 
+import ocp_integrations as ocp
 from tests.openai_agents.kit import (
     PROMPT,
     agent,
@@ -46,6 +47,20 @@ async def test_an_output_tripwire_rejects_the_attempt_and_ends_the_run(run, runs
     assert attempt(document, "writer.a1")["outcome"]["via"] == "writer/polite"
     assert verdicts(document) == [("writer/polite", "fail", "verified")]
     assert (ending(document), gates(document), unmetered(document)) == ("refused", ["writer/polite"], 0)
+
+
+async def test_a_tripwire_that_leaves_a_block_is_a_refusal(run, runs):
+    with pytest.raises(OutputGuardrailTripwireTriggered), ocp.run():
+        await run(agent("writer", output_guardrails=[on_output("polite", tripped=True)]))
+    assert ending(runs.one()) == "refused"
+
+
+async def test_another_error_after_a_tripwire_fails_the_block(run, runs):
+    with pytest.raises(KeyError), ocp.run():
+        with pytest.raises(InputGuardrailTripwireTriggered):
+            await run(agent("writer", input_guardrails=[on_input("on_topic", tripped=True)]))
+        raise KeyError(MARKER)
+    assert ending(runs.one()) == "failed"
 
 
 async def test_running_a_refused_agent_again_under_one_trace_is_a_repair(run, runs):
