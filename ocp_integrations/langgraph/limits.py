@@ -33,8 +33,8 @@ _UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{27}")  # each try's messages get new 
 
 _FRAMEWORK = ("langchain", "langgraph.")
 _AGENT_NODES = "langchain.agents."  # runs only inside a node, but each async middleware in a task of its own
-# They can be a thread's or a task's outermost caller, and would wait before each retry of a plain error.
-_RETRY_LOOPS = frozenset(("RunnableRetry._ainvoke", "run_with_retry", "arun_with_retry"))
+# They would wait before each retry of a plain error. Their own run's end turns a `Halt` back, for a worker.
+_RETRY_LOOPS = {"RunnableRetry._invoke", "RunnableRetry._ainvoke", "run_with_retry", "arun_with_retry"}
 # Their frames lie between the framework's own.
 _BYSTANDERS = ("ocp_integrations.", "opentelemetry.", "openinference.", "wrapt.", "ddtrace.", "sentry_sdk.")
 

@@ -2,7 +2,6 @@
 
 import sys
 from asyncio import Task
-from threading import get_ident
 from typing import Any, ClassVar, Literal
 from uuid import UUID
 
@@ -48,7 +47,7 @@ class Tree:
 
     def __init__(self, key: int, root_id: UUID, recorder: RunRecorder, sources: list[RunRecorder]) -> None:
         self.root_key, self.root_id = key, root_id
-        self.root_task_id, self.root_thread_id = id(current_task()), get_ident()
+        self.root_task_id = id(current_task())
         self.recorder = recorder
         self.sources = sources  # the recorders whose options `recorder` has
         self.keys: list[int] = []

@@ -172,8 +172,8 @@ SPENDERS = {
     "chain": lambda: RunnableLambda(str) | gpt(),
     "tool": lambda: StructuredTool.from_function(raw_client, raw_client_async, description="Spends."),
 }
-
-
+# A worker that has LangChain's context is also spared a retry's wait.
+WORK = SPENDERS | {"retrying": lambda: gpt().with_retry(exponential_jitter_params={"initial": 600})}
 CALLS = {
     "directly": lambda runnable, prompt: runnable.ainvoke(prompt),
     "with a timeout": lambda runnable, prompt: asyncio.wait_for(runnable.ainvoke(prompt), 60),
@@ -182,9 +182,9 @@ CALLS = {
 
 
 @pytest.mark.parametrize("how", CALLS)
-@pytest.mark.parametrize("spender", SPENDERS)
+@pytest.mark.parametrize("spender", WORK)
 async def test_a_node_that_waits_for_a_queues_worker(setup, provider, runs, spender, how):
-    runnable, queue, workers = SPENDERS[spender](), asyncio.Queue(), set()
+    runnable, queue, workers = WORK[spender](), asyncio.Queue(), set()
 
     async def work():
         while True:
@@ -212,9 +212,9 @@ def counts_retries_alone(monkeypatch):
 
 
 @pytest.mark.usefixtures("counts_retries_alone")
-@pytest.mark.parametrize("spender", SPENDERS)
+@pytest.mark.parametrize("spender", WORK)
 def test_a_node_that_waits_for_a_worker_on_an_executor(setup, provider, runs, spender):
-    runnable, queue = SPENDERS[spender](), Queue()
+    runnable, queue = WORK[spender](), Queue()
 
     def work():
         for prompt in iter(queue.get, None):
@@ -258,6 +258,16 @@ async def test_an_async_retry_does_not_wait(setup, provider):
 
     with pytest.raises(ocp.LimitExceeded):
         await setup.compile(only(node), max_requests=1).ainvoke({}, setup.config())
+    assert len(provider.asked) == 1
+
+
+@pytest.mark.parametrize("in_parallel", [False, True])
+def test_a_retry_in_a_plain_chain_does_not_wait(provider, in_parallel):
+    patient = gpt().with_retry(exponential_jitter_params={"initial": 600})
+    chain = gpt() | (lambda _: PROMPT) | ({"a": patient, "b": patient} if in_parallel else patient)
+
+    with pytest.raises(ocp.LimitExceeded):
+        chain.invoke(PROMPT, {"callbacks": [ocp.OCPCallbackHandler(max_requests=1)]})
     assert len(provider.asked) == 1
 
 
