@@ -8,7 +8,7 @@ from ocp_integrations.document.vocabulary import EXT, USD_DIGITS
 
 LINES = EXT + "lines"
 _PER_DOLLAR = 10.0**USD_DIGITS
-_SCALES = 1000.0  # more dollars, times `_PER_DOLLAR`, could lose a digit or overflow
+_MOST_SCALED = 1000.0  # more dollars, times `_PER_DOLLAR`, could lose a digit or overflow
 
 # Two items that are neither a token stream nor one of `Reply.units`.
 REQUEST_FEES = "request_fees"  # what a model charges for each request
@@ -68,7 +68,7 @@ class BillLine(Struct, omit_defaults=True, gc=False):
 
 def rounded_usd(usd: float) -> float:
     """As `round(usd, USD_DIGITS)`, which goes through decimal text and is slow."""
-    return round(usd * _PER_DOLLAR) / _PER_DOLLAR if -_SCALES < usd < _SCALES else round(usd, USD_DIGITS)
+    return round(usd * _PER_DOLLAR) / _PER_DOLLAR if abs(usd) < _MOST_SCALED else round(usd, USD_DIGITS)
 
 
 def known_usd(items: Items) -> float:
