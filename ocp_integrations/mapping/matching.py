@@ -84,6 +84,9 @@ class RequestMatcher(Struct):
         self._keep(request)
         if fact.reply.response_id is not None and (request.sent.by_hand or not request.duplicate):
             self._by_id[fact.reply.response_id] = request
+        elif fact.reply.response_id is not None and any(x.is_span for x in self._counted_as.get(request, ())):
+            # The span that counts in its place may have no id.
+            self._by_id.setdefault(fact.reply.response_id, request)
 
     def mark_duplicates(self) -> None:
         """Match the reports that never ended. Call it after the last fact."""
@@ -136,6 +139,7 @@ class RequestMatcher(Struct):
             report.duplicate = sent.on_wire
         elif sent.on_wire and not sent.secondhand:
             self._take_in_given(report)
+            self._take_in_spans(report)
         elif sent.on_wire:  # a poll: only the run that started the response pays for it
             self._merge(report, into=self._with_same_id(report))
             report.duplicate = True
@@ -207,8 +211,7 @@ class RequestMatcher(Struct):
         # A span around several tries describes the last. Concurrent hooks are paired with spans in order.
         best = same.best_pair(pairs if report.sent.secondhand else pairs[::-1])
         if best is None and report.sent.secondhand:
-            spans = (peer for peer in peers if peer.sent.secondhand)
-            best = next(((peer, report) for peer in spans if same.are_siblings(peer, report)), None)
+            best = next(((peer, report) for peer in peers if same.are_siblings(peer, report)), None)
         if best is None:
             return False
         outer, inner = best
@@ -236,7 +239,7 @@ class RequestMatcher(Struct):
         if report.is_hook:
             free = (each for each in earlier if not (each.is_hook or each.was_hooked))
         else:
-            free = (x for x in earlier if x.sent.on_wire and not any(y.sent.secondhand for y in x.repeats))
+            free = (x for x in earlier if same.has_room_for(x, report) or same.are_siblings(x, report))
         return list(islice((each for each in free if each.sent.step == report.sent.step), 1))
 
     def _given_again(self, given: RequestReport) -> list[RequestReport]:
@@ -282,6 +285,14 @@ class RequestMatcher(Struct):
             if given.sent.by_hand and not given.duplicate:
                 self._merge(given, into=[wire])
                 return
+
+    def _take_in_spans(self, wire: RequestReport) -> None:
+        """Match the spans that were made at a stream's last chunk, before the HTTP reply had ended."""
+        for span in same.ended_during(wire, self._spans) if self._spans else ():
+            is_like = repeats.same_counts(span.reply, wire.reply) and same.may_name_one_model(span, wire)
+            is_late = span.first > wire.first and span.sent.step == wire.sent.step
+            if is_like and is_late and same.has_room_for(wire, span):
+                self._merge(span, into=[wire])
 
     def _with_same_id(self, report: RequestReport) -> list[RequestReport]:
         found = self._by_id.get(report.reply.response_id or "")

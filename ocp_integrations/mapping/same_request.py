@@ -57,6 +57,10 @@ class RequestReport(Struct, eq=False, gc=False):
         return not (self.sent.on_wire or self.sent.secondhand or self.sent.by_hand)
 
     @property
+    def is_span(self) -> bool:
+        return self.sent.secondhand and not self.sent.on_wire
+
+    @property
     def was_hooked(self) -> bool:
         return any(each.is_hook for each in self.repeats)
 
@@ -261,20 +265,31 @@ def best_pair(pairs: list[Pair]) -> Pair | None:
     return next((pair for is_same in _PAIRINGS for pair in pairs if is_same(*pair)), None)
 
 
-def are_siblings(one: RequestReport, other: RequestReport) -> bool:
-    """Whether these are two instrumentors' spans of one request.
+def has_room_for(wire: RequestReport, span: RequestReport) -> bool:
+    """Whether `wire` is an HTTP request that `span`, which began after it, can still be matched to.
 
-    The sign is that only one has a response id: a single instrumentor gives ids to all its spans or to none.
+    Each instrumentor makes one such span at most.
     """
+    late = (each for each in wire.repeats if each.sent.secondhand and each.first > wire.first)
+    return wire.sent.on_wire and all(_are_from_two_instrumentors(each, span) for each in late)
+
+
+def _are_from_two_instrumentors(one: RequestReport, other: RequestReport) -> bool:
+    """The sign is that only one has a response id: an instrumentor gives ids to all its spans or to none."""
+    return (one.reply.response_id is None) != (other.reply.response_id is None)
+
+
+def are_siblings(one: RequestReport, other: RequestReport) -> bool:
+    """Whether these are two instrumentors' spans of one request."""
     if (
-        one.repeats
+        not (one.is_span and other.is_span)
+        or one.repeats
         or other.repeats
         or one.sent.within != other.sent.within
         or one.sent.step != other.sent.step
     ):
         return False
-    one_has_id = (one.reply.response_id is None) != (other.reply.response_id is None)
-    return one_has_id and same_counts(one.reply, other.reply)
+    return _are_from_two_instrumentors(one, other) and same_counts(one.reply, other.reply)
 
 
 def _could_be_around(outer: RequestReport, inner: RequestReport) -> bool:

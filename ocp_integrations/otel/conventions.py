@@ -50,24 +50,24 @@ def attributes_of(span: ReadableSpan) -> Attributes:
     """
     attributes = cast("MappingProxyType[str, Any]", span.attributes).copy()
     if openinference.KIND in attributes and not may_be_native(span):
-        openinference.add_gen_ai_names(attributes, _instrumentation(span), span.name)
+        openinference.add_gen_ai_names(attributes, instrumentation_of(span), span.name)
     return attributes
 
 
 def may_be_native(span: ReadableSpan) -> bool:
     """Whether the span describes a framework that one of our other shims may be recording."""
-    name = _instrumentation(span)
+    name = instrumentation_of(span)
     return any(word in name and shim in sys.modules for word, shim in _NATIVE_SHIMS.items())
 
 
 def is_replay(span: ReadableSpan) -> bool:
     """Whether LangSmith's exporter made this span afterwards, of a run that our handler has already seen."""
-    return _instrumentation(span).startswith("langsmith") and may_be_native(span)
+    return instrumentation_of(span).startswith("langsmith") and may_be_native(span)
 
 
 def was_left_open(span: ReadableSpan) -> bool:
     """Whether this is a span that smolagents' instrumentation never ends, because its agent raised."""
-    return span.status.status_code is StatusCode.ERROR and _instrumentation(span).endswith(".smolagents")
+    return span.status.status_code is StatusCode.ERROR and instrumentation_of(span).endswith(".smolagents")
 
 
 def metadata_of(attributes: Attributes) -> Attributes:
@@ -145,7 +145,7 @@ def has_error_status(attributes: Attributes) -> bool:
     return re.fullmatch(r"[45]\d\d", str(status)) is not None
 
 
-def _instrumentation(span: ReadableSpan) -> str:
+def instrumentation_of(span: ReadableSpan) -> str:
     scope = span.instrumentation_scope
     return scope.name.replace("-", "_") if scope else ""
 

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ocp_integrations.otel import conventions, usage
+from ocp_integrations.otel import conventions, quirks, usage
 from ocp_integrations.otel.invocations import Invocation, place_within
 from ocp_integrations.otel.usage import Attributes
 from ocp_integrations.shim import (
@@ -40,10 +40,14 @@ class ModelSpan:
                 "max_requests, but they may not be able to stop that model.",
             )
 
-    def end(self, stop: Outcome, attributes: Attributes, raised: BaseException | None) -> Reply:
-        reply = usage.reply_of(attributes)
+    def end(
+        self, stop: Outcome, attributes: Attributes, raised: BaseException | None, instrumentation: str
+    ) -> Reply:
+        reply = usage.reply_of(attributes, input_includes_cache=quirks.input_includes_cache(instrumentation))
         if not conventions.is_metered(attributes):
             reply = replace(reply, tokens=None)
+        if reply.tokens and quirks.is_lower_bound(instrumentation, attributes):
+            reply = replace(reply, partial=True)
         if reply.tokens is None and stop.ending != "finished":
             if conventions.has_error_status(attributes):
                 reply = replace(reply, kind="refused")

@@ -37,7 +37,7 @@ def add_gen_ai_names(attributes: dict[str, Any], instrumentation: str, span_name
     operation = _OPERATIONS.get(attributes[KIND])
     if "agno.workflow.steps_count" in attributes:
         operation = "invoke_workflow"
-    if operation is None:
+    if operation is None or (operation == "chat" and span_name.endswith(".count_tokens")):  # which is free
         return
     attributes.setdefault("gen_ai.operation.name", operation)
     for theirs, ours in _NAMES.items():

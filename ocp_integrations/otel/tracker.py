@@ -217,7 +217,7 @@ class Tracker:
         stop, invocation = conventions.stop_of(span, attributes, raised), tracked.invocation
         if tracked.role == "model":
             if model := tracked.model:
-                reply = model.end(stop, attributes, raised)
+                reply = model.end(stop, attributes, raised, conventions.instrumentation_of(span))
                 if reply.tokens:
                     model.warn_if_unstoppable()
                 self.recent.remember(reply.response_id, (model.request.run, model.step_key))

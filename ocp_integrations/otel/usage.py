@@ -59,16 +59,16 @@ def requested(attributes: Attributes) -> Requested:
     )
 
 
-def reply_of(attributes: Attributes) -> Reply:
+def reply_of(attributes: Attributes, *, input_includes_cache: bool = True) -> Reply:
     return Reply(
-        _tokens(attributes),
+        _tokens(attributes, input_includes_cache),
         word(attributes.get("gen_ai.response.model")),
         service_tier=word(_first(attributes, *_SERVICE_TIER)),
         response_id=word(attributes.get("gen_ai.response.id")),
     )
 
 
-def _tokens(attributes: Attributes) -> Tokens | None:
+def _tokens(attributes: Attributes, input_includes_cache: bool) -> Tokens | None:
     prompt = _first(attributes, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens")
     output = _first(attributes, "gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens")
     if output is None and attributes.get("gen_ai.operation.name") == "embeddings":
@@ -79,7 +79,7 @@ def _tokens(attributes: Attributes) -> Tokens | None:
     return checked_tokens(
         prompt,
         output,
-        input_includes_cache=True,
+        input_includes_cache=input_includes_cache,
         cache_read=_first(attributes, *_CACHE_READ),
         cache_write=_first(attributes, *_CACHE_WRITE),
         cache_write_5m=attributes.get("anthropic.usage.cache_creation.ephemeral_5m_input_tokens"),

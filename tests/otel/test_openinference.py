@@ -8,7 +8,7 @@ import pytest
 import ocp_integrations as ocp
 from tests.otel.helpers import CLAUDE, MODEL, PROMPT, spend, tool_counts
 from tests.support.runs import attempt, edges, ext
-from tests.support.script import MARKER, Fail, call_tool
+from tests.support.script import MARKER, Bill, Fail, Say, call_tool
 
 agno = pytest.importorskip("openinference.instrumentation.agno")
 smolagents = pytest.importorskip("smolagents")
@@ -88,6 +88,17 @@ def test_agno_with_bedrocks_cache(provider, runs, processor):
     client = boto3.client("bedrock-runtime", "us-east-1", endpoint_url=provider.url, **keys)
     agno_agent("writer", AwsBedrock(f"us.anthropic.{CLAUDE}", client=client)).run(PROMPT)
     assert spend(runs.one()) == {"writer.a1": (1, 0)}
+
+
+@pytest.mark.parametrize("watch_clients", [True, False])
+def test_only_the_meter_knows_whether_agnos_gemini_thought(cloud, register, watch_clients):
+    from agno.models.google import Gemini
+
+    register(watch_clients=watch_clients)
+    cloud.script(Say(bill=Bill(input=100, output=20)))
+    with ocp.run(watch_clients=watch_clients) as run:
+        agno_agent("writer", Gemini("gemini-2.5-flash", api_key="unused")).run(PROMPT)
+    assert (run.totals.tokens, run.totals.complete) == (120, watch_clients)
 
 
 def test_an_agno_workflow_is_one_run(provider, runs, processor):
