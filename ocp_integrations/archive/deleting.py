@@ -25,7 +25,7 @@ from ocp_integrations.reading.sources import DayFile, File, Skipped, Sources, ch
 from ocp_integrations.reading.survey import Progress, Survey
 from ocp_integrations.reading.workers import threaded
 from ocp_integrations.storage import open_store
-from ocp_integrations.storage.names import ARCHIVE_TABLE, WORK_FOLDER, derived_run_id
+from ocp_integrations.storage.names import ARCHIVE_TABLE, WORK_FOLDER, spellings_of
 from ocp_integrations.storage.tree import ChangedError, Tree
 
 
@@ -83,7 +83,7 @@ def delete_runs(
     if any(isinstance(each, str) for each in (ids, *(labels or {}).values())):
         raise TypeError("give ids, and each label's values, as a list")
     location, selection = checked_output(output), Selection(until=before, labels=labels or {})
-    stored_ids = frozenset(name for each in ids for name in (each, derived_run_id(each)))
+    stored_ids = frozenset(name for each in ids for name in spellings_of(each))
     result, gone = Deleted(), set[str]()
     sources = Sources([location], caching=False)
     while True:

@@ -16,7 +16,7 @@ from ocp_integrations.reading.index import day_in
 from ocp_integrations.reading.run import RunRecord
 from ocp_integrations.reading.scan import Scan
 from ocp_integrations.reading.selection import Selection
-from ocp_integrations.storage.names import derived_run_id
+from ocp_integrations.storage.names import spellings_of
 
 if TYPE_CHECKING:
     from ocp_integrations.reading.corpus import Corpus
@@ -95,8 +95,7 @@ def in_full(corpus: "Corpus", ranks: list[Rank]) -> list[RunRecord]:
 
 
 def find(corpus: "Corpus", start: str) -> RunRecord:
-    # The recorder stores a run under a derived id if the given one is no safe file name, as `ORD-12` is not.
-    for spelling in dict.fromkeys((start, derived_run_id(start))):
+    for spelling in spellings_of(start):
         if run := _with_id(corpus, spelling):
             return run
     raise LookupError(f"No run in {', '.join(corpus.locations)} has an id that starts with {start!r}.")

@@ -20,7 +20,7 @@ from ocp_integrations.recording.signals import Signals, check_against_rule
 from ocp_integrations.storage import open_store, parts, service
 from ocp_integrations.storage.bucket import names_a_document
 from ocp_integrations.storage.location import Store, checked_location, is_url
-from ocp_integrations.storage.names import ARCHIVE_TABLE, derived_run_id, document_name
+from ocp_integrations.storage.names import ARCHIVE_TABLE, document_name, spellings_of
 from ocp_integrations.storage.sinks import Change, Writes
 from ocp_integrations.storage.tree import ARCHIVE, TOMBSTONE
 
@@ -188,8 +188,7 @@ def open_run(run: str | os.PathLike[str], *, output: str | os.PathLike[str] | No
             raise UnknownRunError(f"{path} is a folder, not a run's document")
         return StoredRun(str(path.parent), path.name)
     location = checked_location(output) if output else ambient_options()["output"]
-    # The recorder stores an id that is no safe file name everywhere, such as `ORD-12`, under a derived one.
-    for spelling in filter(_PLAIN_ID.fullmatch, dict.fromkeys((run, derived_run_id(run)))):
+    for spelling in filter(_PLAIN_ID.fullmatch, spellings_of(run)):
         with ignoring(UnknownRunError):
             return StoredRun(location, document_name(spelling))
     advice = "" if _PLAIN_ID.fullmatch(run) else "; to open a file, pass a pathlib.Path"

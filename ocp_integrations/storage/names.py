@@ -41,6 +41,11 @@ def derived_run_id(foreign_id: str) -> str:
     return foreign_id if _RUN_ID.fullmatch(foreign_id) else f"run-{digest(foreign_id, 32)}"
 
 
+def spellings_of(given_id: str) -> list[str]:
+    """The ids that a user's id may be stored under: itself, then any derived one, as for `ORD-12`."""
+    return list(dict.fromkeys((given_id, derived_run_id(given_id))))
+
+
 def continuation_id(run_id: str, segment: str) -> str:
     return f"{_stem(run_id)}-{segment}"
 
