@@ -61,6 +61,7 @@ from ocp_integrations.recording.bookkeeping import Leftovers, Listeners, after_f
 from ocp_integrations.recording.children import children
 from ocp_integrations.recording.context import (
     Place,
+    PlainPlace,
     Position,
     add_locator,
     current_place,
@@ -109,6 +110,7 @@ __all__ = [
     "Outcome",
     "Piece",
     "Place",
+    "PlainPlace",
     "Position",
     "Reply",
     "Request",

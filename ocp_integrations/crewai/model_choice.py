@@ -12,18 +12,12 @@ from crewai.execution import get_execution_uuid
 from msgspec import Struct
 
 from ocp_integrations.crewai import internals, scopes
-from ocp_integrations.shim import Leftovers, LiveRun, Place, fallback_recorder, whereabouts
-
-
-class _BeforeKickoff(Struct):
-    run: LiveRun
-    started_us: int = 0
-    step_key: int | None = None
+from ocp_integrations.shim import Leftovers, Place, PlainPlace, fallback_recorder, whereabouts
 
 
 class _Choice(Struct):
     agent: Any
-    place: _BeforeKickoff | None = None  # None inside a run that something else holds open
+    place: PlainPlace | None = None  # None inside a run that something else holds open
 
 
 def _give_up(choice: _Choice) -> None:
@@ -47,7 +41,7 @@ def locate() -> Place | None:
         _choices.keep(execution, choice)  # first, since `whereabouts` calls this function
         recorder = scopes.listeners.newest() or fallback_recorder()
         if recorder is not None and whereabouts()[0] is None:
-            choice.place = _BeforeKickoff(recorder.hold_run())
+            choice.place = PlainPlace(recorder.hold_run())
     return choice.place if choice else None
 
 

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agents import Agent
 from agents.tracing import Span, Trace
-from msgspec import Struct
 
 from ocp_integrations.openai_agents.endings import CANCELED, raised
 from ocp_integrations.shim import (
     LiveRun,
     Place,
+    PlainPlace,
     RunRecorder,
     Step,
     copy_labels,
@@ -68,14 +68,6 @@ class Scope:
         return run is not None and (own is None or (run, step_key) != (own.run, own.step_key))
 
 
-class _BetweenCalls(Struct):
-    """The place of code directly in a `with trace()` block. It starts at time 0, so any step is inside it."""
-
-    run: LiveRun
-    started_us: int = 0
-    step_key: int | None = None
-
-
 class TraceScope(Scope):
     call = None
     agent = None
@@ -102,7 +94,7 @@ class TraceScope(Scope):
 
     def hold(self) -> None:
         self.run = self.setup.recorder.hold_run(self.id)
-        self.place = _BetweenCalls(self.run)
+        self.place = PlainPlace(self.run)  # for code directly in a `with trace()` block
         self.held = True
         link_trace(self.run, "openai_agents", self.id)
         copy_labels(self.run, self._metadata)

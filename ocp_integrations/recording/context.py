@@ -27,6 +27,14 @@ class Place(Protocol):
         """The innermost step here, if there is one."""
 
 
+class PlainPlace(Struct):
+    """A `Place` with no handle behind it. By default it is in no step, and any step is inside it."""
+
+    run: LiveRun
+    started_us: int = 0
+    step_key: int | None = None
+
+
 T = TypeVar("T")
 Locator = Callable[[], Place | None]
 
@@ -155,12 +163,6 @@ class Position(NamedTuple):
             _taken_position.reset(taken)
 
 
-class _TakenPlace(Struct):
-    run: LiveRun
-    started_us: int
-    step_key: int | None
-
-
 def position(*, is_brief: bool = False) -> Position | None:
     """Capture the caller's `Position`, or None if no run would pay for a request from here."""
     run, place, _ = _paying_place()
@@ -177,7 +179,7 @@ def _taken_place() -> Place | None:
     if taken is None or taken.started_us is None:
         return None
     run = taken.run()
-    return None if run is None else _TakenPlace(run, taken.started_us, taken.step_key)
+    return None if run is None else PlainPlace(run, taken.started_us, taken.step_key)
 
 
 # Of two places that started together, the later locator's wins.
