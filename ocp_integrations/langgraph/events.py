@@ -6,6 +6,7 @@ Whatever is not found is None or empty, and the document then has less detail.
 import sys
 from collections.abc import Iterator
 from inspect import CORO_CREATED, getcoroutinestate
+from traceback import walk_stack
 from types import FrameType
 from typing import Any
 from uuid import UUID
@@ -16,6 +17,11 @@ _GRAPH_MODULE = "langgraph.pregel.main"
 _EVENT_MODULE = "langchain_core.callbacks.manager"
 # Tracing libraries, which put frames of their own between LangChain's.
 _WRAPPERS = ("opentelemetry.", "openinference.", "wrapt.", "ddtrace.", "sentry_sdk.", "newrelic.")
+_BYSTANDERS = ("ocp_integrations.", *_WRAPPERS)
+_FRAMEWORK = ("langchain", "langgraph.")
+_AGENT_NODES = "langchain.agents."  # runs only inside a node, but each async middleware in a task of its own
+# They would wait before each retry of a plain error. Their own run's end turns a `Halt` back, for a worker.
+_RETRY_LOOPS = {"RunnableRetry._invoke", "RunnableRetry._ainvoke", "run_with_retry", "arun_with_retry"}
 _MOST_FRAMES = 16  # from our code up to LangChain's loop over the handlers
 # The methods that run one chain, and report any `BaseException` as its end. Batches share their errors.
 _SINGLE_CALLS = frozenset(
@@ -35,6 +41,7 @@ class Event:
         local = frame.f_locals
         self.is_async = frame.f_code.co_name == "ahandle_event"
         self.run_id: UUID = local["kwargs"]["run_id"]
+        self.arguments: object = local.get("args")  # at a run's start, these hold its input
         # LangChain's live list: a handler appended now is still called. An async event calls inline ones
         # first.
         self.handlers: list[BaseCallbackHandler] = local["handlers"]
@@ -99,6 +106,21 @@ def starting_graph() -> FrameType | None:
             return caller if caller and is_graph_stream(caller) else None
         frame = frame.f_back
     return None
+
+
+def was_called_by_framework() -> bool:
+    """Whether the host's code here was called by LangChain or LangGraph, in this very thread and task."""
+    has_passed_host = False
+    for frame, _ in walk_stack(sys._getframe()):
+        module = frame.f_globals.get("__name__", "")
+        if module == "asyncio.events":  # the frames further out run the loop, not this task
+            break
+        if module.startswith(_FRAMEWORK):
+            if has_passed_host or module.startswith(_AGENT_NODES) or frame.f_code.co_qualname in _RETRY_LOOPS:
+                return True
+        elif not module.startswith(_BYSTANDERS):
+            has_passed_host = True
+    return False
 
 
 def is_graph_stream(frame: FrameType) -> bool:

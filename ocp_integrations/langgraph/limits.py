@@ -13,13 +13,11 @@ Callbacks raise the error, in the form that gets furthest at each level:
 import asyncio
 import logging
 import re
-import sys
 from functools import cache, partial
 from time import monotonic
-from traceback import walk_stack
 
 from ocp_integrations.langgraph import deferring
-from ocp_integrations.langgraph.events import current_event
+from ocp_integrations.langgraph.events import current_event, was_called_by_framework
 from ocp_integrations.langgraph.scopes import Scope, Tree
 from ocp_integrations.shim import Halt, LimitExceeded, LiveRun, has_limit, limit_reached, stopped_by
 
@@ -30,13 +28,6 @@ _SECONDS_BETWEEN_LOOKS = 0.01
 _MOST_RETRIES = 100
 _MOST_SECONDS_OF_RETRIES = 3.0
 _UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{27}")  # each try's messages get new ids
-
-_FRAMEWORK = ("langchain", "langgraph.")
-_AGENT_NODES = "langchain.agents."  # runs only inside a node, but each async middleware in a task of its own
-# They would wait before each retry of a plain error. Their own run's end turns a `Halt` back, for a worker.
-_RETRY_LOOPS = {"RunnableRetry._invoke", "RunnableRetry._ainvoke", "run_with_retry", "arun_with_retry"}
-# Their frames lie between the framework's own.
-_BYSTANDERS = ("ocp_integrations.", "opentelemetry.", "openinference.", "wrapt.", "ddtrace.", "sentry_sdk.")
 
 
 class _Carrier(Exception):
@@ -83,23 +74,8 @@ def _note_background(tree: Tree, key: int, run: LiveRun, *, is_refused: bool) ->
     A node that waits for a dead worker's queue would hang. This is checked at the run's start, because
     LangChain reports an async run's end from another task.
     """
-    if not (_was_called_by_framework() or (is_refused and _never_gives_up(run))):
+    if not (was_called_by_framework() or (is_refused and _never_gives_up(run))):
         tree.in_background.add(key)
-
-
-def _was_called_by_framework() -> bool:
-    """Whether the host's code here was called by LangChain or LangGraph, in this very thread and task."""
-    has_passed_host = False
-    for frame, _ in walk_stack(sys._getframe()):
-        module = frame.f_globals.get("__name__", "")
-        if module == "asyncio.events":  # the frames further out run the loop, not this task
-            break
-        if module.startswith(_FRAMEWORK):
-            if has_passed_host or module.startswith(_AGENT_NODES) or frame.f_code.co_qualname in _RETRY_LOOPS:
-                return True
-        elif not module.startswith(_BYSTANDERS):
-            has_passed_host = True
-    return False
 
 
 class _Refusals(dict[int, tuple[int, float]]):
@@ -108,9 +84,8 @@ class _Refusals(dict[int, tuple[int, float]]):
 
 def _never_gives_up(run: LiveRun) -> bool:
     """Count this refusal, and say whether the same call is being retried without end."""
-    frames = (frame for frame, _ in walk_stack(sys._getframe()))
-    event = next((frame for frame in frames if frame.f_code.co_name.endswith("handle_event")), None)
-    call = hash(_UUID.sub("", repr(event and event.f_locals.get("args"))))
+    event = current_event()
+    call = hash(_UUID.sub("", repr(event and event.arguments)))
     refusals = run.watchers.setdefault(_Refusals, _Refusals())
     count, since = refusals.get(call, (0, monotonic()))
     refusals[call] = count + 1, since
