@@ -57,7 +57,8 @@ class _Groq(_Chat):
 
     def _streamed(self, header: Header, /, *marked: Sequence[bytes]) -> Reply:
         with_usage, done, with_tools = marked
-        return self._with_fees(super()._streamed(header, [*with_usage][-3:], done), with_tools)
+        latest = [*with_usage][-_Chat.events_kept :]
+        return self._with_fees(super()._streamed(header, latest, done), with_tools)
 
     def _with_fees(self, reply: Reply, with_tools: Sequence[bytes]) -> Reply:
         if not (with_tools and reply.tokens):
